@@ -1,0 +1,1 @@
+"""Anthropic, and the Messages protocol."""

@@ -1,0 +1,1 @@
+"""Amazon Bedrock, and the Converse protocol."""

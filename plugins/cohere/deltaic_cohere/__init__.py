@@ -1,0 +1,1 @@
+"""Cohere, and its chat protocol."""

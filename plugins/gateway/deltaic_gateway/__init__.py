@@ -1,0 +1,1 @@
+"""A gateway that serves deltaic's contract to any language."""

@@ -1,0 +1,1 @@
+"""Google's Gemini API, and the generateContent and Interactions protocols."""

@@ -1,0 +1,1 @@
+"""Ollama, and its chat protocol."""

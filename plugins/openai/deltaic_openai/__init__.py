@@ -1,0 +1,1 @@
+"""OpenAI, and the Chat Completions and Responses protocols."""

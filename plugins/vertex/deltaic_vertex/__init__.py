@@ -1,0 +1,1 @@
+"""Gemini and Claude on Vertex."""

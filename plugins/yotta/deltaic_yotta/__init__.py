@@ -1,0 +1,1 @@
+"""The Yotta Labs AI Gateway."""
