@@ -1,0 +1,100 @@
+"""What goes into the planner, and the two things that can come out."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ._errors import DeltaicError
+from ._schemas import Feature
+
+OnMissing = Literal["emulate", "refuse", "drop"]
+
+
+class Needs(Struct, frozen=True, kw_only=True):
+    """What a request asks of a model, without its content. Equal needs get equal plans."""
+
+    names: tuple[str, ...]
+    schema_features: tuple[Feature, ...] = ()
+    tool_features: tuple[Feature, ...] = ()
+    tool_count: int = 0
+    effort: str | None = None
+    max_tokens: int | None = None
+    issuers: frozenset[str] = frozenset()
+    """The issuers of the opaque state in the conversation."""
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """How far the caller lets a plan depart from native, known support."""
+
+    on_missing: OnMissing = "emulate"
+    require: frozenset[str] = frozenset()
+    strict: bool = False
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """How one need is met, and why."""
+
+    need: str
+    strategy: str
+    why: str
+    unverified: tuple[str, ...] = ()
+    """Capabilities that the step relies on although they are `unknown`."""
+    checked: tuple[str, ...] = ()
+    """Schema keywords that the provider cannot enforce, which deltaic checks instead."""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """What a request will do."""
+
+    provider: str
+    model: str
+    protocol: str
+    api_version: str | None = None
+    steps: tuple[Step, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def strategy(self, need: str) -> str | None:
+        """The name of the strategy that meets a need, or None if the request has no such need."""
+        return next((step.strategy for step in self.steps if step.need == need), None)
+
+    def to_dict(self) -> dict[str, Any]:
+        result: dict[str, Any] = msgspec.to_builtins(self)
+        return result
+
+
+class Reason(Struct, frozen=True, kw_only=True):
+    """Why one need cannot be met by one model over one protocol."""
+
+    model: str
+    protocol: str
+    need: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.need} on {self.model} over {self.protocol}: {self.message}"
+
+
+class Refusal(DeltaicError):
+    """No plan keeps the request's promises. Nothing was sent."""
+
+    def __init__(self, reasons: Sequence[Reason], alternatives: Sequence[str] = ()) -> None:
+        super().__init__(reasons, alternatives)
+        self.reasons = tuple(reasons)
+        self.alternatives = tuple(alternatives)
+
+    def __str__(self) -> str:
+        lines = ["The request was refused, and nothing was sent."]
+        lines += [f"  - {reason}" for reason in self.reasons]
+        if self.alternatives:
+            lines += ["What would work:", *(f"  - {other}" for other in self.alternatives)]
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"reasons": msgspec.to_builtins(self.reasons), "alternatives": self.alternatives}
+
+
+def issuer(provider: str, protocol: str) -> str:
+    """The mark on opaque state, which goes back only to this provider over this protocol."""
+    return f"{provider}/{protocol}"

@@ -1,0 +1,219 @@
+"""The planner: a pure function from needs, profiles and a policy to a plan or a refusal.
+
+Strategies conflict (a forced tool with reasoning, say), and what conflicts differs by protocol. So
+the planner lists what could meet each need by itself, then takes the cheapest combination that
+holds together, over all protocols.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ._plan import Needs, OnMissing, Plan, Policy, Reason, Refusal, Step, issuer
+from ._profile import Profile
+from ._strategies import STRATEGIES, Strategy, cannot_enforce, native, unenforced
+from ._vocabulary import pair
+
+_ALLOWED = {
+    "refuse": {"native", "hint"},
+    "emulate": {"native", "hint", "emulated"},
+    "drop": {"native", "hint", "emulated", "dropped"},
+}
+_STRICT_NEEDS = {"schema", "strict_tools"}
+# When one of two needs must go, these change what the model is asked, not just how it answers.
+_DEAR = {"tools", "image_input", "pdf_input", "audio_input", "video_input", "prefill"}
+
+
+class _Cost(NamedTuple):
+    dear_drops: int
+    drops: int
+    emulations: int
+    loses_state: bool
+    rank: int
+    unverified: int
+
+
+def plan(
+    needs: Needs,
+    profiles: Sequence[Profile],
+    policy: Policy,
+    strategies: Sequence[Strategy] = STRATEGIES,
+) -> Plan:
+    """Choose a protocol and a strategy for each need, or raise `Refusal`.
+
+    `profiles` holds the model's profile for each protocol, the preferred one first.
+    """
+    searches = [_Search(needs, profile, policy, strategies) for profile in profiles]
+    found = [(best, search) for search in searches if (best := search.best())]
+    if not found:
+        reasons = [reason for search in searches for reason in search.reasons()]
+        raise Refusal(reasons, list(_looser_policies(needs, profiles, policy, strategies)))
+    (_, chosen), search = min(found, key=lambda each: each[0][0])
+    steps = [search.step(strategy, chosen) for strategy in chosen]
+    if search is not searches[0]:
+        steps.insert(0, _protocol_step(search, searches[0]))
+    profile = search.profile
+    return Plan(
+        provider=profile.provider,
+        model=profile.model,
+        protocol=profile.protocol,
+        api_version=profile.api_version,
+        steps=tuple(steps),
+        warnings=tuple(_warnings(needs, profile, steps)),
+    )
+
+
+class _Search:
+    """The choices for one protocol."""
+
+    def __init__(
+        self, needs: Needs, profile: Profile, policy: Policy, strategies: Sequence[Strategy]
+    ) -> None:
+        self.needs, self.profile, self.policy = needs, profile, policy
+        self.ways = {
+            need: [each for each in strategies if each.need == need] or [native(need)]
+            for need in needs.names
+        }
+        self.viable = {
+            need: [each for each in ways if self._allows(each) and not self._obstacle(each)]
+            for need, ways in self.ways.items()
+        }
+        self.unmet = sorted(name for name in policy.require if not profile.supports(name))
+
+    def best(self) -> tuple[_Cost, tuple[Strategy, ...]] | None:
+        if self.unmet:
+            return None
+        sound = (each for each in product(*self._candidates()) if not self._conflicts(each))
+        return min(((self._cost(each), each) for each in sound), key=lambda x: x[0], default=None)
+
+    def reasons(self) -> Iterator[Reason]:
+        profile = self.profile
+
+        def reason(need: str, message: str) -> Reason:
+            model = f"{profile.provider}/{profile.model}"
+            return Reason(model=model, protocol=profile.protocol, need=need, message=message)
+
+        for name in self.unmet:
+            yield reason(name, f"it is required, but {self._state(name)}")
+        for need, viable in self.viable.items():
+            if not viable and need not in self.unmet:
+                obstacles = (self._obstacle(each) for each in self.ways[need] if self._allows(each))
+                yield reason(need, "; ".join(dict.fromkeys(filter(None, obstacles))))
+        for name in self._conflicts([viable[-1] for viable in self.viable.values() if viable]):
+            yield reason(name, self._state(name))
+
+    def step(self, strategy: Strategy, chosen: Sequence[Strategy]) -> Step:
+        ways = self.ways[strategy.need]
+        if strategy is ways[0]:
+            because = ", ".join(map(self._state, strategy.uses))
+        else:
+            instead = [ways[0] if each is strategy else each for each in chosen]
+            clashes = ", ".join(map(self._state, self._conflicts(instead)))
+            because = self._obstacle(ways[0]) or clashes
+        enforced = strategy.need == "schema" and strategy.kind == "native"
+        checked = unenforced(self.needs.schema_features, self.profile) if enforced else []
+        return Step(
+            need=strategy.need,
+            strategy=strategy.name,
+            why=f"{strategy.does}: {because}" if because else strategy.does,
+            unverified=self._unverified(strategy),
+            checked=tuple(map(str, checked)),
+        )
+
+    def _candidates(self) -> Iterator[list[Strategy]]:
+        """Each need's viable strategies, down to the first that no conflict could rule out."""
+        pairs = (name for name in self.profile.facts if "+" in name)
+        contested = {capability for name in pairs for capability in name.split("+")}
+        for viable in self.viable.values():
+            safe = (n for n, each in enumerate(viable, 1) if contested.isdisjoint(each.uses))
+            yield viable[: next(safe, None)]
+
+    def _allows(self, strategy: Strategy) -> bool:
+        pinned = not self.policy.require.isdisjoint(self.ways[strategy.need][0].uses)
+        if pinned or self._must_be_enforced(strategy):
+            return strategy.kind == "native"
+        return strategy.kind in _ALLOWED[self.policy.on_missing]
+
+    def _must_be_enforced(self, strategy: Strategy) -> bool:
+        return self.policy.strict and strategy.need in _STRICT_NEEDS
+
+    def _obstacle(self, strategy: Strategy) -> str | None:
+        """Why a strategy cannot be used, whatever the others are."""
+        strict = self._must_be_enforced(strategy)
+        for name in strategy.uses:
+            support = self.profile[name].value
+            if support == "unsupported":
+                return self._state(name)
+            if strict and support == "unknown":
+                return f"strict=True needs known support, but {self._state(name)}"
+        if strict and strategy.need == "schema":
+            lacking = unenforced(self.needs.schema_features, self.profile)
+            return cannot_enforce(lacking, self.profile)
+        return strategy.objection(self.needs, self.profile) if strategy.objection else None
+
+    def _conflicts(self, chosen: Sequence[Strategy]) -> list[str]:
+        used = {name for strategy in chosen for name in strategy.uses}
+        if self.profile.value("reasons_by_default") and "reasoning_off" not in used:
+            used.add("reasoning")
+        facts = self.profile.facts
+        names = (pair(*two) for two in combinations(sorted(used), 2))
+        return [name for name in names if name in facts and facts[name].value == "unsupported"]
+
+    def _cost(self, chosen: Sequence[Strategy]) -> _Cost:
+        dropped = [each.need for each in chosen if each.kind == "dropped"]
+        return _Cost(
+            dear_drops=len(_DEAR.intersection(dropped)),
+            drops=len(dropped),
+            emulations=sum(each.kind == "emulated" for each in chosen),
+            loses_state=issuer(self.profile.provider, self.profile.protocol)
+            not in self.needs.issuers,
+            rank=sum(self.ways[each.need].index(each) for each in chosen if each.kind != "hint"),
+            unverified=sum(len(self._unverified(each)) for each in chosen),
+        )
+
+    def _unverified(self, strategy: Strategy) -> tuple[str, ...]:
+        return tuple(name for name in strategy.uses if self.profile[name].value == "unknown")
+
+    def _state(self, name: str) -> str:
+        fact = self.profile[name]
+        note = f"; {fact.note}" if fact.note and fact.value != "supported" else ""
+        return f"{name} is {fact.value} ({fact.citation}{note})"
+
+
+def _protocol_step(chosen: _Search, default: _Search) -> Step:
+    if default.best():
+        why = f"it meets the request better than {default.profile.protocol}"
+    else:
+        obstacles = "; ".join(reason.message for reason in default.reasons())
+        why = f"over {default.profile.protocol}, {obstacles}"
+    return Step(need="protocol", strategy=chosen.profile.protocol, why=why)
+
+
+def _warnings(needs: Needs, profile: Profile, steps: Sequence[Step]) -> Iterator[str]:
+    model = f"{profile.provider}/{profile.model}"
+    for name in dict.fromkeys(name for step in steps for name in step.unverified):
+        yield f"It is unknown whether {model} supports {name}, so it is tried unverified."
+    limit = profile.value("output_tokens")
+    if limit and needs.max_tokens and needs.max_tokens > limit:
+        source = profile["output_tokens"].citation
+        yield f"max_tokens is over the {limit} listed for {model} ({source}), and is sent as given."
+
+
+def _looser_policies(
+    needs: Needs, profiles: Sequence[Profile], policy: Policy, strategies: Sequence[Strategy]
+) -> Iterator[str]:
+    def works(looser: Policy) -> bool:
+        return any(_Search(needs, each, looser, strategies).best() for each in profiles)
+
+    choices: tuple[OnMissing, ...] = ("emulate", "drop")
+    for choice in choices:
+        if works(replace(policy, on_missing=choice)):
+            yield f"on_missing={choice!r}"
+            break
+    if policy.require and works(replace(policy, require=frozenset())):
+        yield "leaving out `require`"
+    needs = replace(needs, names=tuple(name for name in needs.names if name != "strict_tools"))
+    if policy.strict and works(replace(policy, strict=False)):
+        yield "strict=False, where deltaic checks what the provider cannot enforce"

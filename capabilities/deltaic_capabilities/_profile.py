@@ -1,0 +1,153 @@
+"""A profile: everything known of one model over one protocol, layer upon layer."""
+
+import datetime
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from ._errors import UsageError, suggest
+from ._manifest import Manifest, Rule, Source, Values
+from ._vocabulary import CAPABILITIES, Support, capability_name
+
+VALUES = Values.__struct_fields__
+
+
+class Fact(Struct, frozen=True, kw_only=True):
+    """A capability's support, or a limit's value, with the place that it came from."""
+
+    value: Any
+    source: str
+    date: datetime.date | None = None
+    note: str | None = None
+
+    @property
+    def citation(self) -> str:
+        return f"{self.source}, {self.date}" if self.date else self.source
+
+
+Layer = Mapping[str, Fact]
+
+_UNKNOWN = Fact(value="unknown", source="no source")
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    """What a model can do at one provider, over one protocol and API version."""
+
+    provider: str
+    model: str
+    protocol: str
+    api_version: str | None
+    listed: bool
+    """Whether the manifest names this model."""
+    default_output_tokens: int
+    facts: dict[str, Fact]
+    quirks: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Fact:
+        """The fact of that name. One that no layer states is `unknown`."""
+        if name in self.facts:
+            return self.facts[name]
+        return _UNKNOWN if name in VALUES else self.facts.get(capability_name(name), _UNKNOWN)
+
+    def supports(self, capability: str) -> bool:
+        """True only if the capability is known to be supported."""
+        return bool(self[capability].value == "supported")
+
+    def value(self, name: str) -> Any:
+        """A limit or a list such as `output_tokens`, or None if it is not known."""
+        value = self[name].value
+        return None if value == "unknown" else value
+
+    @property
+    def output_limit(self) -> int:
+        """The limit to send when a protocol requires one and the caller gave none."""
+        return self.value("output_tokens") or self.default_output_tokens
+
+    def to_dict(self) -> dict[str, Any]:
+        result: dict[str, Any] = msgspec.to_builtins(self)
+        return result
+
+
+def resolve(
+    manifest: Manifest,
+    model: str,
+    protocol: str | None = None,
+    *,
+    provider: str | None = None,
+    api_version: str | None = None,
+    layers: Iterable[Layer] = (),
+) -> Profile:
+    """Lay `layers` over the manifest's facts for a model. Later layers win."""
+    protocol = protocol or manifest.protocols[0]
+    api_version = api_version or manifest.api_version
+    facts = dict.fromkeys(CAPABILITIES, _UNKNOWN)
+    quirks: dict[str, Any] = {}
+    for rule in manifest.rules:
+        if rule.matches(model, protocol, api_version):
+            facts.update(_facts(rule, manifest.sources[rule.source]))
+            quirks.update(rule.quirks)
+    for layer in layers:
+        facts.update(layer)
+    return Profile(
+        provider=provider or manifest.provider,
+        model=model,
+        protocol=protocol,
+        api_version=api_version,
+        listed=any(model in rule.models for rule in manifest.rules),
+        default_output_tokens=manifest.default_output_tokens,
+        facts=facts,
+        quirks=quirks,
+    )
+
+
+def _facts(rule: Rule, source: Source) -> Iterator[tuple[str, Fact]]:
+    def fact(value: Any) -> Fact:
+        return Fact(value=value, source=source.title, date=source.date, note=rule.note)
+
+    for support in get_args(Support):
+        for name in getattr(rule, support):
+            yield capability_name(name), fact(support)
+    for name in VALUES:
+        if (value := getattr(rule, name)) is not None:
+            yield name, fact(value)
+
+
+def layer_from(
+    table: Mapping[str, Any], source: str, date: datetime.date | None = None
+) -> dict[str, Fact]:
+    """Make a layer of a table such as `{"streaming": "unsupported", "output_tokens": 4096}`."""
+    layer = {}
+    for name, value in table.items():
+        key = name.lower()
+        if isinstance(value, Mapping):  # TOML reads a bare `acme.batching` as a nested table.
+            layer.update(layer_from({f"{key}.{k}": v for k, v in value.items()}, source, date))
+            continue
+        if key in VALUES:
+            value = _value(key, value)
+        elif key not in CAPABILITIES and not {"+", "."} & set(key):
+            hint = suggest(key, [*CAPABILITIES, *VALUES])
+            raise UsageError(f"There is no capability or limit {name!r}.{hint}")
+        else:
+            key, value = capability_name(key), _support(name, value)
+        layer[key] = Fact(value=value, source=source, date=date)
+    return layer
+
+
+def _value(name: str, value: object) -> Any:
+    try:
+        return getattr(msgspec.convert({name: value}, Values, strict=False), name)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error)) from None
+
+
+def _support(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "supported" if value else "unsupported"
+    if (word := str(value).lower()) in get_args(Support):
+        return word
+    raise UsageError(
+        f"{name} must be 'supported', 'unsupported' or 'unknown', not {value!r}."
+        + suggest(word, get_args(Support))
+    )

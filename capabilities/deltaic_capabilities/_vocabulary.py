@@ -1,0 +1,63 @@
+"""The names that manifests, overrides and plans share."""
+
+from typing import Literal
+
+from ._errors import UsageError, suggest
+
+Support = Literal["supported", "unsupported", "unknown"]
+
+TASKS = {
+    "text-to-image": "Makes an image from a prompt",
+    "image-edit": "Changes an image as a prompt says",
+    "text-to-video": "Makes a video from a prompt",
+    "image-to-video": "Makes a video that starts from an image",
+    "reference-to-video": "Makes a video guided by reference media",
+    "video-edit": "Changes a video as a prompt says",
+}
+
+CAPABILITIES = {
+    "chat": "Answers a conversation",
+    "streaming": "Sends the answer as it is made",
+    "tools": "Calls the caller's functions",
+    "parallel_tools": "Makes several calls in one turn",
+    "forced_tool_choice": "Can be made to call a tool",
+    "strict_tools": "The provider holds arguments to the tool's schema",
+    "tool_search": "Loads deferred tools when it needs them",
+    "strict_schema": "The provider holds the answer to a JSON Schema",
+    "guided_schema": "The provider takes any JSON Schema as guidance, without enforcing it",
+    "json_mode": "The provider holds the answer to JSON",
+    "reasoning": "Reasons before it answers",
+    "reasoning_off": "Its reasoning can be turned off",
+    "sampling": "Takes temperature and top_p",
+    "top_k": "Takes top_k",
+    "penalties": "Takes presence and frequency penalties",
+    "seed": "Takes a seed",
+    "stop": "Takes stop sequences",
+    "image_input": "Reads images",
+    "pdf_input": "Reads PDF documents",
+    "audio_input": "Reads audio",
+    "video_input": "Reads video",
+    "prompt_cache": "Honours cache markers",
+    "prefill": "Continues an assistant message",
+    "metadata": "Takes request metadata",
+    **TASKS,
+}
+
+
+def pair(first: str, second: str) -> str:
+    """The name of the fact that says whether two capabilities hold together."""
+    return "+".join(sorted((first, second)))
+
+
+def capability_name(name: str) -> str:
+    """Check a capability's name and return its standard spelling.
+
+    It is a name from `CAPABILITIES`, a plugin's own with a dot in it (`acme.batching`), or two of
+    these joined by a plus sign (`reasoning+tools`).
+    """
+    names = [part.strip().lower() for part in name.split("+", 1)]
+    for part in names:
+        if part not in CAPABILITIES and "." not in part:
+            hint = suggest(part, CAPABILITIES) or f" Known: {', '.join(CAPABILITIES)}."
+            raise UsageError(f"There is no capability {part!r}.{hint}")
+    return "+".join(sorted(names))
