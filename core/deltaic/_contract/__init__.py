@@ -1,0 +1,1 @@
+"""The types that callers see: messages, requests, events, responses and errors."""

@@ -1,0 +1,131 @@
+"""What can go wrong.
+
+DeltaicError
+├── UsageError       bad input; nothing was sent
+│   └── SettingsError
+├── Refusal          no plan keeps the request's promises; nothing was sent
+├── ManifestError
+├── PluginError      a plugin is missing, broken or ambiguous
+└── StreamError      a stream ended in an `error` event, whose `Failure` it holds
+"""
+
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from deltaic_capabilities import DeltaicError, UsageError
+
+if TYPE_CHECKING:
+    from .response import Response
+
+Origin = Literal["provider", "transport", "protocol", "validation", "plugin"]
+FailureType = Literal[
+    # The provider said so.
+    "invalid_request", "context_length", "authentication", "permission", "billing", "not_found",
+    "rate_limit", "overloaded", "server_error", "content_filter",
+    # The transport: nothing was sent, the reply stopped short, or it took too long.
+    "connection_failed", "cut", "timeout",
+    # The bytes, the answer, the plugin.
+    "malformed", "limit_exceeded", "invalid_answer", "plugin_failed",
+]  # fmt: skip
+
+_STATUS_TYPES: dict[int, FailureType] = {
+    401: "authentication",
+    402: "billing",
+    403: "permission",
+    404: "not_found",
+    408: "timeout",
+    409: "server_error",
+    429: "rate_limit",
+    498: "overloaded",
+    503: "overloaded",
+    504: "timeout",
+    529: "overloaded",
+}
+_RETRYABLE = {"rate_limit", "overloaded", "server_error", "timeout", "connection_failed", "cut"}
+
+
+class Failure(Struct, frozen=True, kw_only=True):
+    """Why a stream ended in an error. It holds no key."""
+
+    origin: Origin
+    type: FailureType
+    message: str
+    retryable: bool = False
+    retry_after: float | None = None
+    status: int | None = None
+    code: str | None = None
+    provider_request_id: str | None = None
+    detail: str | None = None
+    """For the operator only: it may name the upstream's address."""
+
+
+def provider_failure(
+    message: str,
+    *,
+    status: int | None = None,
+    type: FailureType | None = None,
+    code: str | int | None = None,
+    retry_after: float | None = None,
+) -> Failure:
+    """A failure that the provider reported. Without a `type`, the status decides it."""
+    if type is None:
+        fallback: FailureType = "invalid_request" if status and status < 500 else "server_error"
+        type = _STATUS_TYPES.get(status or 0, fallback)
+    return Failure(
+        origin="provider",
+        type=type,
+        message=message,
+        retryable=type in _RETRYABLE,
+        retry_after=retry_after,
+        status=status,
+        code=None if code is None else str(code),
+    )
+
+
+def transport_failure(type: FailureType, message: str, detail: str | None = None) -> Failure:
+    return Failure(origin="transport", type=type, message=message, retryable=True, detail=detail)
+
+
+def malformed(message: str) -> Failure:
+    return Failure(origin="protocol", type="malformed", message=message)
+
+
+def over_limit(what: str, setting: str, value: int) -> Failure:
+    message = f"{what} is over the limit of {value:,}. The setting is limits.{setting}."
+    return Failure(origin="protocol", type="limit_exceeded", message=message)
+
+
+def plugin_failure(error: BaseException) -> Failure:
+    message = f"A plugin raised {type(error).__name__}."
+    return Failure(origin="plugin", type="plugin_failed", message=message, detail=str(error))
+
+
+class SettingsError(UsageError):
+    """A setting is wrong or missing."""
+
+
+class PluginError(DeltaicError):
+    """A plugin is not installed, cannot be loaded, or shares its name with another."""
+
+
+class StreamError(DeltaicError):
+    """A stream ended in an error. `response` holds what had arrived.
+
+    A plugin may raise one, without a response, to end a stream with that failure.
+    """
+
+    def __init__(self, error: Failure, response: "Response | None" = None) -> None:
+        super().__init__(error)
+        self.error = error
+        self.response = response
+
+    def __str__(self) -> str:
+        error = self.error
+        status = f", status {error.status}" if error.status else ""
+        detail = f" {error.detail}" if error.detail else ""
+        return f"{error.message}{detail} ({error.origin}: {error.type}{status})"
+
+
+class DeltaicWarning(UserWarning):
+    """A request goes ahead on facts that are unknown, stale or out of date."""

@@ -1,0 +1,71 @@
+"""JSON as providers really send it: fast, typed, and safe with halves of surrogate pairs."""
+
+import re
+from array import array
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+ANY_JSON: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+
+
+def decode_json(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode with msgspec, but keep half a surrogate pair, which the next delta completes."""
+    try:
+        return decoder.decode(data)
+    except msgspec.DecodeError as error:
+        if not _SURROGATE_ESCAPE.search(data):
+            raise
+        import json
+
+        try:
+            loose = json.loads(data, parse_constant=int)  # int() rejects NaN and Infinity.
+        except ValueError:
+            raise error from None
+        result: T = msgspec.convert(loose, decoder.type)
+        return result
+
+
+def _encode_other(value: object) -> Any:
+    if dump := getattr(value, "model_dump", None):
+        return dump(mode="json", by_alias=True)
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
+
+
+def encode_json(value: object) -> bytes:
+    """Compact UTF-8 JSON on one line. Half a surrogate pair becomes U+FFFD."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        import json
+
+        text = json.dumps(to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        return valid_unicode(text).encode()
+
+
+def to_builtins(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_encode_other)
+
+
+def valid_unicode(text: str) -> str:
+    """Join surrogate pairs, and replace any half that is left over."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def nests_deeper(data: bytes, limit: int) -> bool:
+    """Whether JSON text nests past `limit`. Linear, and safe on text that is not JSON."""
+    if data.count(b"[") + data.count(b"{") <= limit:
+        return False
+    changes = array("b", _STRING.sub(b"", data).translate(_DEPTH_CHANGE, _NOT_BRACKETS))
+    return max(accumulate(changes), default=0) > limit

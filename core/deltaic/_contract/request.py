@@ -1,0 +1,76 @@
+"""A request in no provider's terms."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from .messages import Message
+from .parts import Cache, Text
+
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+TOOL_MODES = ("auto", "none", "required")
+
+
+class Tool(Struct, frozen=True):
+    """A function that the model may call. `parameters` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    handler: Callable[..., Any] | None = None
+    """What `run` calls, with the arguments as keywords."""
+    needs_approval: bool = False
+    defer: bool = False
+    """Let the model find the tool by searching, where it can, in place of reading it up front."""
+    strict: bool = False
+    """Ask the provider to hold the arguments to the schema."""
+    cache: Cache = False
+
+
+class Schema(Struct, frozen=True):
+    """The JSON Schema that an answer must fit."""
+
+    json_schema: dict[str, Any]
+    name: str = "answer"
+    enforce: bool = False
+    """Set by the plan when the provider's strict mode is to be used."""
+
+
+class Pause(Struct, frozen=True):
+    """A turn that the provider paused: what it has said so far, and its token for going on."""
+
+    message: Message
+    token: Any = None
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What to ask. An option that is None is not sent.
+
+    A protocol gets one that fits the plan: it holds nothing that the model is known to lack, and
+    its history is tidy (see `Protocol.build`).
+    """
+
+    messages: tuple[Message, ...]
+    system: tuple[Text, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    tool_choice: str | None = None
+    """`auto`, `none`, `required`, or a tool's name."""
+    parallel_tools: bool | None = None
+    schema: Schema | None = None
+    json_mode: bool = False
+    reasoning: bool | Effort | int | None = None
+    """On or off, an effort, or a budget in tokens."""
+    max_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+    metadata: dict[str, str] | None = None
+    stream: bool = True
+    task: str = "chat"
+    """For a media task, the prompt and the inputs are the one user message."""
+    pause: Pause | None = None

@@ -1,0 +1,1 @@
+"""From bytes to events: framing, decoding into signals, and assembly. No I/O and no clock."""

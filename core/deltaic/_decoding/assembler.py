@@ -1,0 +1,263 @@
+"""The assembler owns the event contract: only it commits calls and ends a stream.
+
+It has two phases. `feed` takes signals and emits partial events, until a signal settles the turn or
+the signals run out. `end` then judges the turn once, and emits the committed calls and one ending.
+Nothing in the first phase is final, so a runtime can still retry, follow up a pause, or cancel.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, get_args
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from deltaic_capabilities import issuer
+
+from .._contract import events
+from .._contract.errors import Failure, StreamError, over_limit, plugin_failure
+from .._contract.json import to_builtins, valid_unicode
+from .._contract.limits import Limits
+from .._contract.messages import Message
+from .._contract.parts import Call, ClientAction, InvalidCall, Part
+from .._contract.request import Pause
+from .._contract.response import Attempt, Drift, FinishReason, RunManifest, Usage
+from . import signals
+from .content import CALL_KINDS, Content
+from .emitter import Emitter
+from .fold import build_response
+from .reader import CUT
+from .validation import Expected
+from .verdicts import CallJudge, judge_answer
+
+_GOOD = ("stop", "tool_calls")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
+_NO_USAGE = Usage()
+
+
+class Assembler:
+    """Signals in, events out, for one attempt at one turn."""
+
+    def __init__(
+        self,
+        out: Emitter,
+        run: RunManifest,
+        expected: Expected,
+        limits: Limits,
+        *,
+        first_index: int = 0,
+        structured: bool = False,
+        missing_reason_is_cut: bool = False,
+        redact: Callable[[str], str] = str,
+    ) -> None:
+        self.out, self._run, self._expected, self._limits = out, run, expected, limits
+        self._missing_reason_is_cut, self._redact = missing_reason_is_cut, redact
+        self._issuer = issuer(run.provider, run.protocol)
+        self.content = Content(
+            out, limits, self._issuer, first_index=first_index, structured=structured
+        )
+        self.settled = False
+        """An end marker or a failure has come, and further signals are ignored."""
+        self.resolved_model: str | None = None
+        self._failure: Failure | None = None
+        self._stop: signals.Stop | None = None
+        self._size_at_stop = 0
+        self._usage = _NO_USAGE
+        self._earlier_usage: Usage | None = None
+        self._provider_request_id: str | None = None
+        self._extensions: dict[str, Any] = {}
+        if out.sequence == 0:
+            out.emit(events.Start, requested_model=run.requested_model, plan=run.plan)
+
+    def feed(self, batch: Iterable[signals.Signal]) -> None:
+        if self.settled:
+            return
+        content = self.content
+        try:
+            for signal in batch:
+                if type(signal) is signals.TextDelta:
+                    content.text(signal)
+                elif type(signal) is signals.CallDelta:
+                    content.call(signal)
+                elif self._take(signal):
+                    return
+            if content.size > (limit := self._limits.response_bytes):
+                self.fail(over_limit("The response", "response_bytes", limit))
+        except StreamError as error:
+            self.fail(error.error)
+        except Exception as error:
+            self.fail(plugin_failure(error))
+
+    def fail(self, failure: Failure) -> None:
+        if self.settled:
+            return
+        self.settled = True
+        # Losing the connection after the finish reason loses only trailers, such as usage.
+        finished = self._stop and self._size_at_stop == self.content.size
+        if not (finished and failure.origin == "transport"):
+            self._failure = self._presentable(failure)
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why the turn would be an error, if the signals ran out now."""
+        marked = self.settled and not self._missing_reason_is_cut
+        return self._failure or (None if self._stop or marked else self._presentable(CUT))
+
+    def resume(self) -> Pause | None:
+        """If the provider paused the turn, get ready for the signals of a follow-up request."""
+        if self._failure or not self._stop or self._stop.reason != "pause":
+            return None
+        self.content.close_all()
+        parts = (draft.part for draft in self.content.drafts if draft.kind not in CALL_KINDS)
+        said = [part for part in parts if part and (part.state or part.kind == "text")]
+        pause = Pause(Message("assistant", tuple(said)), self._stop.token)
+        self._earlier_usage, self._usage = self._total_usage(), _NO_USAGE
+        self._stop, self.settled = None, False
+        return pause
+
+    def end(
+        self,
+        *,
+        cancelled: bool = False,
+        pause_as: FinishReason = "pause",
+        attempts: Sequence[Attempt] = (),
+        drift: tuple[Drift, ...] = (),
+    ) -> None:
+        """Judge the turn, and emit its last events."""
+        stop, failure = self._stop, None if cancelled else self.failure
+        reason: FinishReason = "cancelled" if cancelled else stop.reason if stop else "other"
+        reason = pause_as if reason == "pause" else reason
+        if not failure and not cancelled:
+            self.content.close_all()
+        if failure or cancelled:
+            bad = "an error" if failure else "a cancel"
+        else:
+            bad = "" if not stop or reason in _GOOD else f"the reason {stop.raw or reason!r:.80}"
+        parts, parsed = [], None
+        try:
+            parts = self._parts(bad)
+            calling = not bad and any(d.kind in CALL_KINDS for d in self.content.drafts)
+            if self._expected.answer and not (failure or cancelled or calling):
+                parsed = judge_answer(parts, bad or None, self._expected, self._limits)
+        except StreamError as error:
+            failure, bad = self._presentable(error.error), "an error"
+            parts = self._parts(bad)
+        if self._commit(parts):
+            reason = "tool_calls"
+        if drift:
+            self.out.emit(events.Metadata, drift=drift)
+        response = build_response(
+            parts,
+            replace(
+                self._run, resolved_model=self.resolved_model, attempts=tuple(attempts), drift=drift
+            ),
+            whole=not bad or reason == "pause",
+            parsed=parsed,
+            usage=self._total_usage(),
+            finish_reason=None if failure else reason,
+            extensions=self._extensions,
+        )
+        if failure:
+            self.out.emit(events.Error, error=failure, response=response)
+        else:
+            raw = None if cancelled or not stop else stop.raw
+            self.out.emit(
+                events.Finish, finish_reason=reason, raw_finish_reason=raw, response=response
+            )
+
+    def _take(self, signal: signals.Signal) -> bool:
+        """Handle a signal that is not a delta, and say whether it settled the turn."""
+        match signal:
+            case signals.Info():
+                self._inform(signal)
+            case signals.Close():
+                self.content.close(signal)
+            case signals.Stop():
+                self._note_stop(signal)
+            case signals.Done():
+                self.settled = True
+            case signals.Open():
+                self.content.open(signal)
+            case signals.Opaque():
+                self.content.opaque(signal)
+            case signals.Whole():
+                self.content.whole(signal)
+            case signals.Status():
+                self.content.size += 1
+                self.out.emit(events.Progress, **asdict(signal))
+            case signals.Raw():
+                self.out.raw = signal.payload
+            case Failure():
+                self.fail(msgspec.convert(asdict(signal), Failure))
+            case _:
+                raise TypeError(f"{type(signal).__name__} is not a signal")
+        return self.settled
+
+    def _note_stop(self, stop: signals.Stop) -> None:
+        if stop.reason not in get_args(signals.StopReason):
+            raise ValueError(f"{stop.reason!r} is not a stop reason")
+        # Some proxies follow a bad reason with a routine good one, which must not undo it.
+        if self._stop is None or self._stop.reason in _GOOD:
+            self._stop = stop
+        self._size_at_stop = self.content.size
+
+    def _inform(self, info: signals.Info) -> None:
+        news: dict[str, Any] = {}
+        if info.extensions:
+            self._extensions.update(to_builtins(info.extensions))
+        if info.usage is not None and (usage := self._usage | info.usage) != self._usage:
+            self._usage = msgspec.convert(asdict(usage), Usage)
+            news["usage"] = self._total_usage()
+        if info.model and info.model != self.resolved_model:
+            news["resolved_model"] = self.resolved_model = str(info.model)
+        if info.request_id and not self._provider_request_id:
+            news["provider_request_id"] = self._provider_request_id = str(info.request_id)
+            self._extensions["request_id"] = self._provider_request_id
+        if info.citations:
+            news["citations"] = tuple(to_builtins(info.citations))
+            self._extensions.setdefault("citations", []).extend(news["citations"])
+        if info.safety and (safety := to_builtins(info.safety)) != self._extensions.get("safety"):
+            news["safety"] = self._extensions["safety"] = safety
+        if news:
+            self.out.emit(events.Metadata, **news)
+
+    def _total_usage(self) -> Usage:
+        return self._earlier_usage + self._usage if self._earlier_usage else self._usage
+
+    def _parts(self, bad_ending: str) -> list[Part]:
+        judge = CallJudge(self._expected, self._limits, self._issuer)
+        void = f"the turn ended with {bad_ending}" if bad_ending else None
+        return [
+            judge.judge(draft, void=void, reason_given=self._stop is not None)
+            if draft.kind in CALL_KINDS
+            else draft.part or draft.as_part()
+            for draft in self.content.drafts
+        ]
+
+    def _commit(self, parts: Sequence[Part]) -> bool:
+        """Emit the verdict on each call, and say whether any was committed."""
+        emit = self.out.emit
+        for draft, part in zip(self.content.drafts, parts, strict=True):
+            at = draft.index
+            match part:
+                case Call(id_, name, arguments):
+                    emit(events.ToolCall, index=at, id=id_, name=name, arguments=arguments)
+                case InvalidCall(id_, name, text, reason):
+                    emit(events.ToolInvalid, index=at, id=id_, name=name, text=text, reason=reason)
+                case ClientAction():
+                    emit(events.PartEnd, index=at, part=part)
+        return any(isinstance(part, Call | ClientAction) for part in parts)
+
+    def _presentable(self, failure: Failure) -> Failure:
+        """The failure without keys, control characters or excessive length."""
+
+        def clean(text: str | None) -> Any:
+            return text and _CONTROL.sub(" ", valid_unicode(self._redact(text)[:1000])).strip()
+
+        return replace(
+            failure,
+            message=clean(failure.message),
+            code=clean(failure.code),
+            detail=clean(failure.detail),
+            provider_request_id=clean(failure.provider_request_id or self._provider_request_id),
+        )

@@ -1,0 +1,142 @@
+"""Framers cut a body into frames, however it was split into reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Frame(Struct, gc=False):
+    """One message of a stream."""
+
+    data: bytes
+    name: str = ""
+    """The SSE event's name, or the like."""
+    bare: bool = False
+    """It is outside the stream's framing: a whole reply, or an error written into the body."""
+
+
+class Framer(ABC):
+    """Bytes in, frames out. Raise `StreamError` for bytes that cannot be framed."""
+
+    @abstractmethod
+    def feed(self, chunk: bytes) -> Iterable[Frame]:
+        """Take a read, which is never empty, and give the frames that it completes."""
+
+    @abstractmethod
+    def flush(self) -> Iterable[Frame]:
+        """Give what is left at the end of the body. If it does not decode, the body was cut."""
+
+    @property
+    @abstractmethod
+    def pending(self) -> int:
+        """The size of the frame in progress, which is held to `limits.frame_bytes`."""
+
+
+class WholeBody(Framer):
+    """A plain reply is one frame."""
+
+    def __init__(self) -> None:
+        self._body = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterable[Frame]:
+        self._body += chunk
+        return ()
+
+    def flush(self) -> Iterable[Frame]:
+        return [Frame(bytes(self._body), bare=True)]
+
+    @property
+    def pending(self) -> int:
+        return len(self._body)
+
+
+class _LineFramer(Framer):
+    """Lines end at LF, CR or CRLF. They are split as bytes, so U+2028 ends nothing."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+        self._after_cr = False
+
+    def _lines(self, chunk: bytes) -> list[bytes]:
+        last = chunk[-1]
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = last == 13
+        lines = chunk.splitlines()
+        rest = b"" if last in {10, 13} else lines.pop()
+        if self._partial and lines:
+            self._partial += lines[0]
+            lines[0] = bytes(self._partial)
+            self._partial.clear()
+        if rest:
+            self._partial += rest
+        return lines
+
+
+class NDJSON(_LineFramer):
+    """One JSON value a line."""
+
+    def feed(self, chunk: bytes) -> Iterable[Frame]:
+        return [Frame(line) for line in self._lines(chunk) if line.strip()]
+
+    def flush(self) -> Iterable[Frame]:
+        return self.feed(b"\n")
+
+    @property
+    def pending(self) -> int:
+        return len(self._partial)
+
+
+class SSE(_LineFramer):
+    """Server-sent events.
+
+    The standard says to ignore lines that are not fields. Providers write errors there, and a
+    damaged line would be lost data, so each run of such lines is handed on as a bare frame.
+    """
+
+    _FIELDS = (b"data", b"event", b"id", b"retry")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._name = ""
+        self._data: bytes | bytearray = b""
+        self._stray = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterable[Frame]:
+        frames = []
+        for line in self._lines(chunk):
+            field, _, value = line.partition(b":")
+            if field and field not in self._FIELDS:
+                self._stray += line + b"\n"
+                continue
+            if self._stray:
+                if not self._stray.isspace():
+                    frames.append(Frame(bytes(self._stray), bare=True))
+                self._stray.clear()
+            if not line:
+                if data := self._data:
+                    frames.append(Frame(data if type(data) is bytes else bytes(data), self._name))
+                self._name, self._data = "", b""
+            elif field == b"data":
+                if self._data:
+                    self._continue(value.removeprefix(b" "))
+                else:
+                    self._data = value.lstrip()
+            elif field == b"event":
+                self._name = value.strip().decode(errors="replace")
+        return frames
+
+    def _continue(self, line: bytes) -> None:
+        if type(self._data) is bytes:  # Growing bytes line by line would take quadratic time.
+            self._data = bytearray(self._data)
+        self._data += b"\n" + line
+
+    def flush(self) -> Iterable[Frame]:
+        if self._partial and any(field.startswith(self._partial) for field in self._FIELDS):
+            return [Frame(b"")]
+        return self.feed(b"\r\n\r\n")
+
+    @property
+    def pending(self) -> int:
+        return len(self._partial) + len(self._data) + len(self._stray)

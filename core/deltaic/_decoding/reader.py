@@ -1,0 +1,155 @@
+"""Reads one HTTP reply as signals: it picks the framing, holds the limits, and names a cut."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from .._contract.errors import Failure, malformed, over_limit, transport_failure
+from .._contract.json import ANY_JSON, decode_json, nests_deeper
+from .._contract.limits import MIB, Limits
+from .decoder import Decoder, http_failure
+from .framing import Frame, Framer, WholeBody
+from .signals import Raw, Signal
+
+CUT = transport_failure("cut", "The reply ended before the provider said that it was finished.")
+
+_ERROR_BODY_BYTES = MIB
+
+
+class Reader:
+    """Bytes in, signals out. `redact` is given only when raw payloads are wanted."""
+
+    def __init__(
+        self,
+        framer: Framer,
+        decoder: Decoder,
+        limits: Limits,
+        *,
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+        redact: Callable[[str], str] | None = None,
+    ) -> None:
+        self._framer, self._decoder, self._limits = framer, decoder, limits
+        self._status, self._headers, self._redact = status, headers or {}, redact
+        self._size = 0
+        self._head: bytearray | None = bytearray()
+        """The start of the body, until it shows how the body is framed. All of an error's."""
+
+    def feed(self, chunk: bytes) -> Iterator[Signal]:
+        limits = self._limits
+        self._size += len(chunk)
+        if self._head is not None:
+            self._head += chunk
+            if self._status >= 300:
+                if self._size > _ERROR_BODY_BYTES:
+                    yield self._http_error()
+                return
+            chunk = self._choose_framing(self._head)
+        if chunk:
+            yield from self.frames(self._framer.feed(chunk))
+        if self._framer.pending > limits.frame_bytes:
+            yield over_limit("A frame", "frame_bytes", limits.frame_bytes)
+        if self._size > limits.response_bytes:
+            yield over_limit("The response", "response_bytes", limits.response_bytes)
+
+    def end(self, failure: Failure | None = None) -> Iterator[Signal]:
+        """The body is over: cleanly, or with the transport's failure."""
+        if self._status >= 300:
+            yield self._http_error()
+            return
+        yield from self.frames(self._framer.flush(), last=True)
+        yield from [failure] if failure else self._decoder.end()
+
+    def frames(self, frames: Iterable[Frame], *, last: bool = False) -> Iterator[Signal]:
+        """Decode frames. A transport that frames its own messages enters here."""
+        decoder, limits = self._decoder, self._limits
+        depth = limits.json_depth
+        for frame in frames:
+            data = frame.data
+            if len(data) > limits.frame_bytes:
+                yield over_limit("A frame", "frame_bytes", limits.frame_bytes)
+                return
+            if len(data) > 2 * depth and nests_deeper(data, depth):
+                yield over_limit("The nesting of a frame's JSON", "json_depth", depth)
+                return
+            if self._redact:
+                yield Raw(_payload(self._redact(data.decode(errors="replace"))))
+            try:
+                yield from decoder.whole(data) if frame.bare else decoder.event(frame)
+            except msgspec.DecodeError as error:
+                yield CUT if last and _may_be_cut(frame, error) else _unreadable(frame, error)
+                return
+
+    def _choose_framing(self, head: bytearray) -> bytes:
+        """Return the head once it tells a plain JSON reply from a stream."""
+        if codecs.BOM_UTF8.startswith(head):
+            return b""
+        start = bytes(head.removeprefix(codecs.BOM_UTF8))
+        media_type = self._headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type.endswith(("/json", "+json")):
+            if not (start := start.lstrip()):
+                head.clear()  # Some hosts keep a plain request alive with white space.
+                return b""
+            if start.startswith((b"{", b"[")):
+                self._framer = WholeBody()
+        self._head = None
+        return start
+
+    def _http_error(self) -> Failure:
+        body = bytes(self._head or b"")[:_ERROR_BODY_BYTES]
+        try:
+            failure = self._decoder.error(self._status, self._headers, body)
+        except (msgspec.DecodeError, RecursionError):
+            failure = http_failure(self._status, body)
+        advice = {"true": True, "false": False}.get(self._headers.get("x-should-retry", ""))
+        retryable = failure.retryable if advice is None else advice
+        delay = _retry_after(self._headers)
+        return msgspec.structs.replace(
+            failure,
+            status=self._status,
+            retryable=retryable and failure.type != "billing",
+            retry_after=failure.retry_after if delay is None else delay,
+        )
+
+
+def _payload(text: str) -> Any:
+    try:
+        return decode_json(text.encode(), ANY_JSON)
+    except msgspec.DecodeError:
+        return text
+
+
+def _may_be_cut(frame: Frame, error: msgspec.DecodeError) -> bool:
+    if isinstance(error, msgspec.ValidationError):
+        return False
+    start = frame.data[:16].lstrip()
+    return start.startswith((b"{", b"[")) or not (start or frame.bare)
+
+
+def _unreadable(frame: Frame, error: msgspec.DecodeError) -> Failure:
+    if frame.bare:
+        message = "The reply is not in this protocol. Check the base URL."
+    else:
+        message = "A frame of the stream cannot be read."
+    # The assembler shortens this, but only after it has taken any key out.
+    detail = f"{error}: {frame.data[:8192].decode(errors='replace')}"
+    return msgspec.structs.replace(malformed(message), detail=detail)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, scale in (
+        ("retry-after-ms", 0.001),
+        ("retry-after", 1),
+        ("x-amz-retry-after", 0.001),
+    ):
+        if (value := headers.get(name, "")).replace(".", "", 1).isdecimal():
+            return float(value[:12]) * scale
+    # An HTTP date is measured from the server's own Date header, so our clock does not matter.
+    from email.utils import parsedate_to_datetime as parse
+
+    try:
+        return max(0, (parse(headers["retry-after"]) - parse(headers["date"])).total_seconds())
+    except (KeyError, TypeError, ValueError):
+        return None

@@ -1,0 +1,122 @@
+"""The vocabulary in which a plugin reports what a provider said.
+
+A signal states a fact and promises nothing. Numbering, validating, committing and ending are the
+assembler's work, so no sequence of signals can break the event contract.
+
+A `key` is any hashable value that ties the signals of one part together, such as the provider's
+own block index. After `Close`, the same key starts a new part. A `Failure` is a signal too.
+"""
+
+from collections.abc import Hashable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .._contract.errors import Failure
+from .._contract.parts import Audio, ClientAction, Document, Extension, HostedTool, Image, Video
+from .._contract.response import Usage
+
+StopReason = Literal["stop", "length", "tool_calls", "content_filter", "refusal", "pause", "other"]
+
+
+class TextDelta(Struct, gc=False):
+    """More text. The first that is not empty opens the part."""
+
+    key: Hashable
+    text: str
+    channel: Literal["text", "reasoning", "refusal", "structured"] = "text"
+
+
+class CallDelta(Struct, gc=False):
+    """More of a function call's JSON arguments. An `id` or a `name` replaces the earlier one."""
+
+    key: Hashable
+    text: str = ""
+    id: str | None = None
+    name: str | None = None
+
+
+class Open(Struct):
+    """Start a part that has no text yet: hidden reasoning, or one that `Whole` will complete."""
+
+    key: Hashable
+    kind: Literal["text", "reasoning", "hosted_tool", "client_action"]
+    name: str | None = None
+
+
+class Opaque(Struct):
+    """State to send back with an open part, such as a signature. It adds to any earlier state.
+
+    Reasoning is sent back only if it has state, so give `{}` for reasoning that must go back plain.
+    """
+
+    key: Hashable
+    data: dict[str, Any]
+
+
+class Close(Struct):
+    """No more will come for this part. A key that is not open is ignored."""
+
+    key: Hashable
+    arguments: str | None = None
+    """A call's arguments in full, where the provider repeats them. They replace the fragments."""
+    void: str | None = None
+    """Why the provider says that this call must not be run."""
+
+
+class Whole(Struct):
+    """A part that arrives in one piece. With a `key`, it completes the part that `Open` began."""
+
+    part: Image | Audio | Video | Document | HostedTool | ClientAction | Extension
+    key: Hashable = None
+    state: dict[str, Any] | None = None
+
+
+class Info(Struct, kw_only=True):
+    """News about the answer. Usage is a running total: a count replaces the one before it."""
+
+    usage: Usage | None = None
+    model: str | None = None
+    request_id: str | None = None
+    citations: tuple[dict[str, Any], ...] = ()
+    safety: Any = None
+    extensions: dict[str, Any] | None = None
+    """The provider's own detail, as plain JSON values. `cost` is its own price in US dollars."""
+
+
+class Status(Struct, kw_only=True):
+    """Where a job stands. It counts as content."""
+
+    status: str
+    job_id: str | None = None
+    fraction: float | None = None
+    queue_position: int | None = None
+    preview: Image | None = None
+
+
+class Stop(Struct):
+    """The provider gave its reason for finishing. Usage or an error may still follow.
+
+    Only `stop` and `tool_calls` let calls commit, so map an unknown reason to `other`.
+    """
+
+    reason: StopReason
+    raw: str | None = None
+    token: Any = None
+    """With `pause`, whatever the follow-up request needs."""
+
+
+class Done(Struct):
+    """The protocol's end marker. Nothing after it is read."""
+
+
+class Raw(Struct):
+    """The frame behind the signals that follow, for `include_raw`."""
+
+    payload: Any
+
+
+Signal = (
+    TextDelta | CallDelta | Open | Opaque | Close | Whole | Info | Status | Stop | Done | Raw
+    | Failure
+)  # fmt: skip
