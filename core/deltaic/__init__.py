@@ -1,0 +1,123 @@
+"""One event contract for every model provider, and a registry that picks a strategy or refuses."""
+
+from deltaic_capabilities import (
+    DeltaicError,
+    Fact,
+    ManifestError,
+    Plan,
+    Profile,
+    Reason,
+    Refusal,
+    Step,
+    UsageError,
+)
+
+from ._contract.errors import DeltaicWarning, Failure, PluginError, SettingsError, StreamError
+from ._contract.events import (
+    ContentDelta,
+    Ending,
+    Error,
+    Event,
+    Finish,
+    Metadata,
+    PartEnd,
+    PartStart,
+    Progress,
+    Start,
+    ToolCall,
+    ToolDelta,
+    ToolInvalid,
+    ToolResult,
+    TurnEnd,
+)
+from ._contract.limits import Limits
+from ._contract.messages import Message
+from ._contract.parts import (
+    Audio,
+    Call,
+    CallResult,
+    ClientAction,
+    Document,
+    Extension,
+    HostedTool,
+    Image,
+    InvalidCall,
+    Media,
+    Part,
+    Reasoning,
+    State,
+    Text,
+    Video,
+)
+from ._contract.request import Tool
+from ._contract.response import Attempt, Drift, FinishReason, Response, RunManifest, Usage
+from ._runtime.ask import Options
+from ._runtime.clients import AsyncClient, Client
+from ._runtime.partial import PartialView
+from ._runtime.replay import replay
+from ._runtime.streams import AsyncStream, Stream
+from ._runtime.tools import tool
+
+__all__ = [
+    "AsyncClient",
+    "AsyncStream",
+    "Attempt",
+    "Audio",
+    "Call",
+    "CallResult",
+    "Client",
+    "ClientAction",
+    "ContentDelta",
+    "DeltaicError",
+    "DeltaicWarning",
+    "Document",
+    "Drift",
+    "Ending",
+    "Error",
+    "Event",
+    "Extension",
+    "Fact",
+    "Failure",
+    "Finish",
+    "FinishReason",
+    "HostedTool",
+    "Image",
+    "InvalidCall",
+    "Limits",
+    "ManifestError",
+    "Media",
+    "Message",
+    "Metadata",
+    "Options",
+    "Part",
+    "PartEnd",
+    "PartStart",
+    "PartialView",
+    "Plan",
+    "PluginError",
+    "Profile",
+    "Progress",
+    "Reason",
+    "Reasoning",
+    "Refusal",
+    "Response",
+    "RunManifest",
+    "SettingsError",
+    "Start",
+    "State",
+    "Step",
+    "Stream",
+    "StreamError",
+    "Text",
+    "Tool",
+    "ToolCall",
+    "ToolDelta",
+    "ToolInvalid",
+    "ToolResult",
+    "TurnEnd",
+    "Usage",
+    "UsageError",
+    "Video",
+    "replay",
+    "tool",
+]

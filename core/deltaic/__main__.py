@@ -1,0 +1,5 @@
+"""`python -m deltaic`."""
+
+from ._cli import main
+
+raise SystemExit(main())

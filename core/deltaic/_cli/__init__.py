@@ -1,0 +1,70 @@
+"""The `deltaic` command. A subcommand's module is imported only when it is run."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from deltaic_capabilities import DeltaicError
+
+from .._contract.errors import PluginError, StreamError
+from .._plugins import hints, loader
+from ..terminal import plain
+
+COMMANDS = {
+    "demo": "Show the event contract at work, with no key and no network.",
+    "chat": "Talk to a model.",
+    "generate": "Make an image or a video.",
+    "replay": "Turn a saved response body into events.",
+    "models": "List or search the installed providers' models.",
+    "capabilities": "Show what a model can do, and where each fact came from.",
+    "plan": "Show what a request would do, without sending it.",
+    "probe": "Find out what a model does, with a few small requests.",
+    "lock": "Pin the facts that an application relies on.",
+    "check": "Compare pinned facts with today's.",
+    "plugins": "List the installed plugins.",
+    "new-plugin": "Write a new provider plugin.",
+    "conformance": "Run the conformance kit on a provider.",
+    "simulate": "Serve scripted answers in any installed protocol.",
+}
+
+
+def make_app(wanted: str | None) -> App:
+    app = App(
+        name="deltaic",
+        help="One event contract for every model provider.",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for name, summary in COMMANDS.items():
+        module = name.replace("-", "_")
+        app.command(f"{__name__}.{module}:{module}", name=name, help=summary)
+    if wanted in COMMANDS:
+        return app
+    for name in loader.installed("commands"):
+        try:
+            app.command(loader.load("commands", name), name=name)
+        except PluginError:
+            if name == wanted:
+                raise
+    if wanted == "serve" and wanted not in loader.installed("commands"):
+        raise PluginError(f"The gateway is not installed. Run: {hints.install_command('gateway')}")
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exits 0 on success, 1 if an answer or a check failed, and 2 for bad input or a refusal."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {plain(message)}\n"
+    try:
+        return int(make_app(arguments[0] if arguments else None)(arguments) or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Nothing left to flush.
+        return 141
+    except (DeltaicError, OSError) as error:
+        print(f"error: {plain(error)}", file=sys.stderr)
+        return 1 if isinstance(error, StreamError) else 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,34 @@
+"""How to install what is missing. The names come from deltaic's extras, so the core lists none."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+
+import msgspec
+
+from deltaic_capabilities import suggest
+
+
+@cache
+def extras() -> tuple[str, ...]:
+    return tuple(metadata.metadata("deltaic").get_all("Provides-Extra") or ())
+
+
+def install_command(extra: str) -> str:
+    """A command that takes an extra from the place that deltaic itself came from."""
+    origin = msgspec.json.decode(
+        metadata.distribution("deltaic").read_text("direct_url.json") or "{}"
+    )
+    if "vcs_info" in origin or "dir_info" in origin:
+        scheme = "git+" if "vcs_info" in origin else ""
+        return f'uv pip install "deltaic[{extra}] @ {scheme}{origin["url"]}"'
+    return f'pip install --find-links dist "deltaic[{extra}]"'
+
+
+def not_installed(name: str, installed: Iterable[str]) -> str:
+    """Advice, led by a space, for a name that no installed plugin has."""
+    if extra := next((each for each in (name, name.partition("-")[0]) if each in extras()), None):
+        if not (near := suggest(name, installed) if extra != name else ""):
+            return f" Install it with: {install_command(extra)}"
+        return f"{near} If not, install its plugin with: {install_command(extra)}"
+    return f"{suggest(name, {*installed, *extras()})} Installed: {', '.join(installed) or 'none'}."

@@ -1,0 +1,50 @@
+"""A protocol is a wire format. It builds requests and decodes replies, and does no I/O."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar
+
+from .._decoding.decoder import Decoder
+from .._decoding.framing import SSE, Framer
+from .._transport.wire import HttpRequest
+
+if TYPE_CHECKING:
+    from .server import Server
+    from .turn import Turn
+
+
+class Protocol(ABC):
+    """Subclass it, and name the subclass in the `deltaic.protocols` entry point group."""
+
+    plugin_api: ClassVar[int]
+    """The version of this API that the plugin was written for."""
+    serves: ClassVar[frozenset[str]] = frozenset({"chat"})
+    """`chat`, or the media tasks that it carries."""
+    lacks: ClassVar[frozenset[str]] = frozenset()
+    """The capabilities that it has no way to ask for, whatever the provider and the model."""
+    call_ids: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
+    """The call ids that it accepts. Others are rewritten. The quirk `call_ids` overrides it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def build(self, turn: "Turn") -> HttpRequest:
+        """Write `turn.request` in this format. Raise `UsageError` for what it cannot carry.
+
+        The history is tidy. No message is empty, and no text is unless it has state. Assistant
+        messages never adjoin. Each call has a unique id, and one result in the `tool` message that
+        follows at once, in the order of the calls. Any state is this provider's own, and every
+        `Reasoning` has some. Leading system messages are in `request.system`; later ones stay put.
+        """
+
+    def framer(self) -> Framer:
+        """How a streamed body is cut into frames. A plain JSON reply needs no framer."""
+        return SSE()
+
+    @abstractmethod
+    def decoder(self, turn: "Turn | None") -> Decoder:
+        """A fresh decoder for one reply. A replay has no turn."""
+
+    def server(self) -> "Server | None":
+        """The server half, which the simulator and the gateway's front doors use."""
+        return None

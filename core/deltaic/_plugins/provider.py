@@ -1,0 +1,137 @@
+"""A provider is an endpoint with its auth."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct, field
+
+from deltaic_capabilities import Manifest
+
+from .._contract.errors import SettingsError, StreamError
+from .._decoding.signals import Info, Signal
+from .._transport.link import Link
+from .._transport.wire import HttpReply, HttpRequest
+from .secrets import Redactor, Secret
+
+if TYPE_CHECKING:
+    from .turn import Turn
+
+Signals = AsyncGenerator[Iterable[Signal], None]
+"""Signals in batches, one batch for each time that the source had to wait."""
+
+
+class ProviderSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A `[providers.NAME]` table. A plugin subclasses it to add its own settings."""
+
+    type: str | None = None
+    base_url: str | None = None
+    api_key: Secret | None = None
+    api_key_env: str | None = None
+    protocol: str | None = None
+    api_version: str | None = None
+    headers: dict[str, Secret] = field(default_factory=dict)
+    quirks: dict[str, Any] = field(default_factory=dict)
+
+
+class Provider:
+    """Subclass it, and name the subclass in the `deltaic.providers` entry point group.
+
+    Its manifest is `manifests/NAME.toml` in the subclass's top-level package, where NAME is the
+    entry point's. A provider that takes a key in a header needs nothing else.
+    """
+
+    plugin_api: ClassVar[int]
+    """The version of this API that the plugin was written for."""
+    Settings: ClassVar[type[ProviderSettings]] = ProviderSettings
+
+    def __init__(self, name: str, manifest: Manifest, settings: ProviderSettings) -> None:
+        self.name, self.manifest, self.settings = name, manifest, settings
+        self.redact = Redactor(settings)
+
+    @property
+    def base_url(self) -> str:
+        """The address, without a final slash. Empty if there is none."""
+        return (self.settings.base_url or self.manifest.endpoint.base_url or "").rstrip("/")
+
+    def check(self) -> None:
+        """Raise `SettingsError` if a request could not be sent. Planning does not call it."""
+        endpoint = self.manifest.endpoint
+        if not self.base_url:
+            raise self.missing("an address", "base_url", endpoint.base_url_env)
+        if endpoint.key_required and not self.settings.api_key:
+            raise self.missing("a key", "api_key", endpoint.key_env)
+
+    def missing(self, what: str, setting: str, variables: Iterable[str] = ()) -> SettingsError:
+        """The error for a setting that is needed, which names each way to give it."""
+        fix = f"Set `{setting}` under [providers.{self.name}], or in the client's `providers`."
+        if names := " or ".join(variables):
+            fix += f" {names} also serves, unless that table names a base_url, a type or a key."
+        return SettingsError(f"The provider {self.name!r} needs {what}. {fix}")
+
+    def adapt(self, turn: "Turn", request: HttpRequest) -> None:
+        """Change what the protocol built, where this host differs from the protocol's home."""
+
+    async def authorize(self, request: HttpRequest, link: Link) -> None:
+        """Add credentials. It runs for every attempt; give a fetched token to `self.redact.add`."""
+        if key := self.settings.api_key:
+            for header, prefix in self.manifest.endpoint.key_headers.items():
+                request.headers[header.lower()] = prefix + key.reveal()
+
+    async def prepare(self, request: HttpRequest, link: Link) -> None:
+        """Complete a request's address, and add the configured headers and credentials."""
+        if request.url.startswith("/"):
+            request.url = self.base_url + request.url
+        for header, value in self.settings.headers.items():
+            request.headers[header.lower()] = value.reveal()
+        await self.authorize(request, link)
+
+    async def send(self, request: HttpRequest, link: Link) -> HttpReply:
+        """Send a request with this provider's credentials."""
+        await self.prepare(request, link)
+        return await link.send(request)
+
+    async def stream(self, turn: "Turn", link: Link) -> Signals:
+        """Make one attempt at a turn. Override it for a transport other than one HTTP request."""
+        reply = await self.send(turn.build(), link)
+        try:
+            reader = turn.reader(reply.status, reply.headers)
+            ids = filter(None, map(reply.headers.get, self.manifest.endpoint.request_id_headers))
+            if request_id := next(ids, None):
+                yield [Info(request_id=request_id)]
+            try:
+                while chunk := await reply.read():
+                    yield reader.feed(chunk)
+            except StreamError as error:
+                yield reader.end(error.error)
+            else:
+                yield reader.end()
+        finally:
+            await reply.aclose()
+
+    async def describe(self, model: str, link: Link) -> Mapping[str, Any] | None:
+        """Ask the endpoint what a model can do, as a table like a user's overrides.
+
+        None means that the provider has no such endpoint. Raise `StreamError` if asking fails.
+        """
+        return None
+
+
+class LocalProvider(Provider, ABC):
+    """A provider with no wire format: a model in this process, or another library's client.
+
+    Its manifest says `protocols = ["in-process"]`.
+    """
+
+    def check(self) -> None:
+        """It needs no address and no key."""
+
+    @abstractmethod
+    def signals(self, turn: "Turn") -> AsyncGenerator[Signal, None]:
+        """Answer a turn. Write it as an `async def` generator; the sync client runs it too."""
+
+    async def stream(self, turn: "Turn", link: Link) -> Signals:
+        async with aclosing(link.adopt(self.signals(turn))) as signals:
+            async for signal in signals:
+                yield (signal,)

@@ -1,0 +1,193 @@
+"""The two clients. They differ only in how they wait."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
+
+from msgspec.structs import replace
+
+from deltaic_capabilities import Plan, Profile, UsageError
+
+from .._contract.limits import Limits
+from .._contract.messages import Message, Messages
+from .._contract.request import Request
+from .._contract.response import Response
+from .._decoding.emitter import Emitter
+from .._plugins import loader
+from .._plugins.provider import Provider
+from .._transport.link import Link, run_blocking
+from .ask import Ask, Options, read_ask
+from .attempts import TurnFlow
+from .flow import Flow, new_request_id
+from .planning import Planner
+from .registry import Registry, split
+from .settings import ConfigPath, load_settings
+from .streams import AsyncStream, Stream
+
+if TYPE_CHECKING:
+    from .._transport.blocking import BlockingNetwork
+    from .._transport.evented import Networks
+
+S = TypeVar("S", AsyncStream, Stream)
+
+
+class BaseClient(ABC, Generic[S]):
+    """The arguments are the tables of a settings file, and win over it."""
+
+    _stream_type: type[S]
+
+    def __init__(
+        self,
+        *,
+        providers: Mapping[str, Mapping[str, Any] | Provider] | None = None,
+        models: Mapping[str, Mapping[str, Any]] | None = None,
+        limits: Limits | Mapping[str, float] | None = None,
+        retries: int | None = None,
+        cache_dir: ConfigPath | None = None,
+        config: ConfigPath | None = None,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        given = {k: v for k, v in (providers or {}).items() if isinstance(v, Provider)}
+        self.settings = load_settings(
+            config,
+            providers={k: v for k, v in (providers or {}).items() if k not in given},
+            models=models,
+            limits=limits,
+            retries=retries,
+            cache_dir=cache_dir and str(cache_dir),
+        )
+        self._hooks = loader.hook_manager(plugins, self.settings.disabled_hooks).hook
+        self._registry = Registry(self.settings, given, self._hooks)
+        self._planner = Planner(self._registry, self._hooks, self.settings.limits)
+
+    def stream(self, model: str, messages: Messages | Request, **options: Unpack[Options]) -> S:
+        """Stream one answer. Raises `UsageError` or `Refusal` here, before anything is sent."""
+        ask = self._ask(model, messages, options)
+        return self._open(ask, TurnFlow(ask, self._planner, self._hooks, new_request_id()))
+
+    def run(
+        self,
+        model: str,
+        messages: Messages,
+        *,
+        max_steps: int = 50,
+        approvals: Mapping[str, bool] | None = None,
+        **options: Unpack[Options],
+    ) -> S:
+        """Stream a tool loop: run the calls that commit, and send their results back.
+
+        It finishes with `length` after `max_steps` turns. It finishes with `tool_calls` when calls
+        need approval: they are `response.awaiting`, and `approvals` maps their ids to a decision.
+        """
+        from .tool_loop import ToolLoop
+
+        if max_steps < 1 or not all(isinstance(each, bool) for each in (approvals or {}).values()):
+            raise UsageError("max_steps must be 1 or more, and each approval True or False.")
+        ask: Ask = self._ask(model, messages, options)
+        request_id = new_request_id()
+        later = {k: v for k, v in options.items() if k not in ("system", "tools", "tool_choice")}
+
+        def next_turn(added: list[Message], sequence: int, index: int) -> TurnFlow:
+            request = replace(ask.request, messages=(*ask.request.messages, *added))
+            if added and request.tool_choice != "none":  # Forcing every turn would never end.
+                request = replace(request, tool_choice=None)
+            return TurnFlow(
+                self._ask(model, request, later),
+                self._planner,
+                self._hooks,
+                request_id,
+                first_sequence=sequence,
+                first_index=index,
+            )
+
+        run = TurnFlow(ask, self._planner, self._hooks, request_id).run
+        out = Emitter(request_id, run.plan.provider, run.plan.model)
+        loop = ToolLoop(ask, run, next_turn, out, max_steps=max_steps, approvals=approvals or {})
+        return self._open(ask, loop)
+
+    def plan(
+        self, model: str, messages: Messages | Request = "?", **options: Unpack[Options]
+    ) -> Plan:
+        """What a request would do, or a `Refusal`. It sends nothing and needs no key."""
+        ask = self._ask(model, messages, options)
+        return self._planner.turn(ask, self._planner.plan(ask, model)).plan
+
+    def capabilities(self, model: str, protocol: str | None = None) -> Profile:
+        """What is known of a model over a protocol, by default the provider's usual one."""
+        provider, name = split(model)
+        target = self._registry.target(provider)
+        return self._registry.profile(target, name, target.protocols("chat", protocol)[0])
+
+    def _ask(self, model: str, messages: Messages | Request, options: Mapping[str, Any]) -> Ask:
+        if options.get("retries") is None:
+            options = {**options, "retries": self.settings.retries}
+        return read_ask(model, messages, options)
+
+    def _open(self, ask: Ask, flow: Flow) -> S:
+        return self._stream_type(flow, self._link, raise_on_error=ask.choices.raise_on_error)
+
+    @abstractmethod
+    async def _link(self) -> Link: ...
+
+
+class AsyncClient(BaseClient[AsyncStream]):
+    """The client for asyncio and trio."""
+
+    _stream_type = AsyncStream
+
+    async def complete(
+        self, model: str, messages: Messages | Request, **options: Unpack[Options]
+    ) -> Response:
+        """The whole answer, or a `StreamError`."""
+        return await self.stream(model, messages, **options).result()
+
+    async def aclose(self) -> None:
+        if "_networks" in vars(self):
+            await self._networks.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    @cached_property
+    def _networks(self) -> "Networks":
+        from .._transport.evented import Networks
+
+        return Networks(self.settings.limits)
+
+    async def _link(self) -> Link:
+        return await self._networks.link()
+
+
+class Client(BaseClient[Stream]):
+    """The sync client. Threads may share it."""
+
+    _stream_type = Stream
+
+    def complete(
+        self, model: str, messages: Messages | Request, **options: Unpack[Options]
+    ) -> Response:
+        """The whole answer, or a `StreamError`."""
+        return self.stream(model, messages, **options).result()
+
+    def close(self) -> None:
+        if "_network" in vars(self):
+            run_blocking(self._network.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    @cached_property
+    def _network(self) -> "BlockingNetwork":
+        from .._transport.blocking import BlockingNetwork
+
+        return BlockingNetwork(self.settings.limits)
+
+    async def _link(self) -> Link:
+        return self._network.link()

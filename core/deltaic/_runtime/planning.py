@@ -1,0 +1,187 @@
+"""Plans an ask for one model, and makes the turn that carries the plan out."""
+
+import datetime
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+import deltaic_capabilities as capabilities
+from deltaic_capabilities import Needs, Plan, Policy, Profile, Refusal, Step, UsageError, suggest
+
+from .._contract.errors import DeltaicWarning
+from .._contract.limits import Limits
+from .._contract.response import RunManifest
+from .._plugins import hints, loader
+from .._plugins.defaults import merged
+from .._plugins.protocol import Protocol
+from .._plugins.turn import Turn
+from .ask import Ask
+from .history import Fitting
+from .registry import Registry, Target, split
+from .rewrites import REWRITES, Rewrite
+
+_MOST_WARNINGS = 4096
+
+
+class Planned(Struct, frozen=True):
+    """A plan, with what it was made for. Requests with equal needs share one."""
+
+    target: Target
+    protocol: Protocol
+    profile: Profile
+    plan: Plan
+    rewrites: tuple[Rewrite, ...]
+
+
+class Planner:
+    """Runs the pure planner for a client, and remembers its results."""
+
+    def __init__(self, registry: Registry, hooks: Any, limits: Limits) -> None:
+        self.registry, self._hooks, self._limits = registry, hooks, limits
+        self._warned: set[str] = set()
+        self._remembered = lru_cache(maxsize=1024)(self._plan)
+
+    def plan(self, ask: Ask, model: str) -> Planned:
+        """Plan for the asked model or a fallback. Raises `Refusal`."""
+        choices = ask.choices
+        for name in (*choices.provider_options, *choices.provider_headers):
+            self._check_addressee(name)
+        pinned = choices.protocol
+        if pinned and model != ask.model:  # A fallback that lacks the protocol uses its own.
+            speaks = self.registry.target(split(model)[0]).manifest.protocols
+            pinned = pinned if pinned in speaks else None
+        return self._remembered(model, ask.request.task, pinned, ask.needs, ask.policy)
+
+    def forget(self) -> None:
+        """Drop what was worked out from facts that have since changed."""
+        self._remembered.cache_clear()
+        self.registry.profile.cache_clear()
+
+    def turn(self, ask: Ask, planned: Planned) -> Turn:
+        target, protocol, profile, plan = (
+            planned.target,
+            planned.protocol,
+            planned.profile,
+            planned.plan,
+        )
+        request = ask.request
+        for rewrite in planned.rewrites:
+            request = rewrite(request, profile)
+        if not request.tools and (request.tool_choice or request.parallel_tools is not None):
+            request = replace(request, tool_choice=None, parallel_tools=None)
+        history = Fitting(
+            request.messages,
+            capabilities.issuer(target.name, protocol.name),
+            profile.quirks.get("call_ids", protocol.call_ids),
+        )
+        if history.left_out:
+            why = f"state goes back only to its issuer: {', '.join(history.left_out)}"
+            plan = replace(
+                plan, steps=(*plan.steps, Step(need="state", strategy="dropped", why=why))
+            )
+        options: dict[str, Any] = {}
+        headers: dict[str, str] = {}
+        for name in dict.fromkeys((protocol.name, target.manifest.provider, target.name)):
+            if extra := ask.choices.provider_options.get(name):
+                options = merged(options, extra) if options else extra
+            headers |= {k.lower(): v for k, v in ask.choices.provider_headers.get(name, {}).items()}
+        return Turn(
+            request=replace(request, messages=tuple(history.messages)),
+            model=plan.model,
+            provider=target.provider,
+            protocol=protocol,
+            profile=profile,
+            plan=plan,
+            options=options,
+            headers=headers,
+            limits=self._limits,
+            include_raw=ask.choices.include_raw,
+            hooks=self._hooks,
+        )
+
+    def warn(self, plan: Plan) -> None:
+        """Issue each of a plan's warnings, once for this client."""
+        for warning in plan.warnings:
+            if warning not in self._warned and len(self._warned) < _MOST_WARNINGS:
+                self._warned.add(warning)
+                warnings.warn(warning, DeltaicWarning, stacklevel=2)
+
+    @cached_property
+    def _strategies(self) -> tuple[list[capabilities.Strategy], dict[tuple[str, str], Rewrite]]:
+        added = [each for found in self._hooks.deltaic_strategies() for each in found]
+        rewrites = dict(REWRITES)
+        for strategy, change in added:
+            rewrites[strategy.need, strategy.name] = lambda request, _, change=change: change(
+                request
+            )  # type: ignore[misc]
+        natives = [each for each in capabilities.STRATEGIES if each.kind == "native"]
+        others = [each for each in capabilities.STRATEGIES if each.kind != "native"]
+        return [*natives, *(strategy for strategy, _ in added), *others], rewrites
+
+    def _plan(
+        self, model: str, task: str, pinned: str | None, needs: Needs, policy: Policy
+    ) -> Planned:
+        provider, name = split(model)
+        target = self.registry.target(provider)
+        strategies, rewrites = self._strategies
+
+        def plan_for(name: str, protocols: list[Protocol]) -> Plan:
+            profiles = [self.registry.profile(target, name, each) for each in protocols]
+            return capabilities.plan(needs, profiles, policy, strategies)
+
+        def alternatives() -> Iterator[str]:
+            with suppress(Refusal):
+                yield f"protocol={plan_for(name, target.protocols(task, None)).protocol!r}"
+            for other in reversed(self.registry.models(target)):
+                with suppress(Refusal):
+                    steps = plan_for(other, protocols).steps
+                    if not any(step.unverified or step.strategy == "dropped" for step in steps):
+                        yield f"{provider}/{other}"
+
+        protocols = target.protocols(task, pinned)
+        try:
+            plan = plan_for(name, protocols)
+        except Refusal as refusal:
+            override = f'an override under [models."{provider}/{name}"], if a fact is out of date'
+            others = [*refusal.alternatives, *islice(alternatives(), 3), override]
+            raise Refusal(refusal.reasons, others) from None
+        protocol = next(each for each in protocols if each.name == plan.protocol)
+        profile = self.registry.profile(target, name, protocol)
+        plan = replace(plan, warnings=(*self._cautions(target, profile), *plan.warnings))
+        found = (rewrites.get((step.need, step.strategy)) for step in plan.steps)
+        return Planned(target, protocol, profile, plan, tuple(filter(None, found)))
+
+    def _cautions(self, target: Target, profile: Profile) -> Iterator[str]:
+        model = f"{target.name}/{profile.model}"
+        if not profile.listed and (hint := suggest(profile.model, self.registry.models(target))):
+            yield f"{model} is not in the manifest, and is tried as named.{hint}"
+        if (retires := profile.value("retires")) and retires <= datetime.date.today():
+            yield f"{model} is retired ({profile['retires'].citation}), and is tried anyway."
+
+    def _check_addressee(self, name: str) -> None:
+        known = [*self.registry.providers, *loader.installed("protocols")]
+        if name not in known and name not in hints.extras():
+            raise UsageError(
+                "provider_options and provider_headers are keyed by provider or protocol, and "
+                f"{name!r} is neither.{suggest(name, known)}"
+            )
+
+
+def run_manifest(ask: Ask, target: Target, plan: Plan) -> RunManifest:
+    return RunManifest(
+        provider=target.name,
+        protocol=plan.protocol,
+        api_version=plan.api_version,
+        requested_model=ask.model,
+        plugin_version=target.plugin_version,
+        manifest_version=target.manifest.version,
+        manifest_digest=target.manifest_digest,
+        prices_id=target.manifest.prices_id,
+        plan=plan,
+    )

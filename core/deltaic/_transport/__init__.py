@@ -1,0 +1,1 @@
+"""The only layer that waits: HTTP, sleeping and interruption, for asyncio, trio and threads."""

@@ -1,0 +1,116 @@
+"""Links for the sync client, which block where the others suspend."""
+
+import socket
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from concurrent.futures import CancelledError, Future
+from contextlib import aclosing, suppress
+from functools import partial
+from math import inf
+from time import monotonic
+from typing import Any, TypeVar
+
+from .._contract.limits import Limits
+from .http import BlockingPool
+from .link import Interrupted, Link, Network, run_blocking
+from .wire import HttpReply, HttpRequest
+
+T = TypeVar("T")
+
+
+class BlockingNetwork(Network):
+    def __init__(self, limits: Limits) -> None:
+        super().__init__()
+        self.pool = BlockingPool(limits)
+
+    def link(self) -> Link:
+        return BlockingLink(self)
+
+    def later(self, seconds: float, callback: Callable[[], None]) -> None:
+        timer = threading.Timer(seconds, callback)
+        timer.daemon = True
+        timer.start()
+
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        run_blocking(work())
+
+    async def aclose(self) -> None:
+        await super().aclose()
+        self.pool.close()
+
+
+class BlockingLink(Link):
+    """Another thread wakes it by shutting down the socket that it reads."""
+
+    blocking = True
+    network: BlockingNetwork
+
+    def __init__(self, network: BlockingNetwork) -> None:
+        super().__init__(network)
+        self._lock = threading.Lock()
+        self._release: Callable[[], object] | None = None
+
+    def hold(self, release: Callable[[], object] | None) -> None:
+        """Name the call by which another thread can end the blocking in progress."""
+        with self._lock:
+            self._release = release
+        if self._interrupted and self in self.network.waiting:
+            self._wake()
+
+    async def send(self, request: HttpRequest) -> HttpReply:
+        def hold_socket(sock: socket.socket | None) -> None:
+            # The base class's method leaves TLS state alone, which the reader is still using.
+            self.hold(partial(socket.socket.shutdown, sock, socket.SHUT_RDWR) if sock else None)
+
+        left = self.deadline - monotonic() if self in self.network.waiting else inf
+        return self.network.pool.send(
+            request, None if left == inf else max(left, 0.001), hold_socket
+        )
+
+    async def sleep(self, seconds: float) -> None:
+        woken = threading.Event()
+        self.hold(woken.set)
+        if woken.wait(seconds):
+            raise Interrupted
+
+    async def offload(self, function: Callable[[], T]) -> T:
+        return function()
+
+    async def adopt(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        """One task on a loop in another thread runs the generator, an item at a time."""
+        import anyio
+        from anyio.from_thread import start_blocking_portal
+
+        async def produce() -> None:
+            async with aclosing(items), sender:
+                async for item in items:
+                    await sender.send(item)
+
+        with start_blocking_portal() as portal:
+            sender, receiver = portal.call(anyio.create_memory_object_stream[T])
+            producer: Future[None] = portal.start_task_soon(produce)
+            self.hold(producer.cancel)
+            try:
+                with suppress(anyio.EndOfStream):
+                    while True:
+                        yield portal.call(receiver.receive)
+                with suppress(CancelledError):
+                    producer.result()
+            finally:
+                self.hold(None)
+                producer.cancel()
+                portal.call(receiver.close)
+
+    async def wait(self, step: Awaitable[T], seconds: float = inf) -> T:
+        self._arm(seconds)
+        try:
+            return await step
+        finally:
+            self.network.waiting.discard(self)
+            if self._interrupted:
+                raise Interrupted from None
+
+    def _wake(self) -> None:
+        with self._lock, suppress(OSError):
+            if self._release:
+                self._release()

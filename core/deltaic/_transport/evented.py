@@ -1,0 +1,165 @@
+"""Links for asyncio and trio."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from contextlib import aclosing
+from math import inf
+from typing import Any, TypeVar
+
+import anyio
+
+from .._contract.limits import Limits
+from .http import AsyncPool
+from .link import Interrupted, Link, Network
+from .wire import HttpReply, HttpRequest
+
+T = TypeVar("T")
+
+
+class _EventedNetwork(Network):
+    def __init__(self, limits: Limits, *, aiohttp: bool) -> None:
+        super().__init__()
+        self.pool = AsyncPool(limits, aiohttp=aiohttp)
+
+    async def aclose(self) -> None:
+        await super().aclose()
+        await self.pool.aclose()
+
+
+class _EventedLink(Link):
+    network: _EventedNetwork
+
+    async def send(self, request: HttpRequest) -> HttpReply:
+        return await self.network.pool.send(request)
+
+    async def sleep(self, seconds: float) -> None:
+        await anyio.sleep(seconds)
+
+    async def offload(self, function: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(function, abandon_on_cancel=True)
+
+    async def adopt(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        async with aclosing(items):
+            async for item in items:
+                yield item
+                await anyio.lowlevel.checkpoint()  # A source that never waits must still yield.
+
+
+class _AsyncioLink(_EventedLink):
+    _task: "asyncio.Task[Any] | None" = None
+
+    async def wait(self, step: Awaitable[T], seconds: float = inf) -> T:
+        self._task = asyncio.current_task()
+        self._arm(seconds)
+        try:
+            return await step
+        finally:
+            self.network.waiting.discard(self)
+            task, self._task = self._task, None
+            # As in asyncio.timeout, a cancellation that someone else asked for goes on.
+            if self._interrupted and task and not task.uncancel():
+                raise Interrupted from None
+
+    def _wake(self) -> None:
+        if self._task is asyncio.current_task():
+            self._interrupted = (
+                False  # The step itself asked. It is running, so it needs no waking.
+            )
+        elif self._task:
+            self._task.cancel()
+
+
+class AsyncioNetwork(_EventedNetwork):
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits, aiohttp=True)
+        self._loop = asyncio.get_running_loop()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def link(self) -> Link:
+        return _AsyncioLink(self)
+
+    def later(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._loop.call_later(seconds, callback)
+
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        task = self._loop.create_task(work())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+class _TrioLink(_EventedLink):
+    async def wait(self, step: Awaitable[T], seconds: float = inf) -> T:
+        with anyio.CancelScope() as self._scope:
+            self._arm(seconds)
+            try:
+                result = await step
+            finally:
+                self.network.waiting.discard(self)
+        if self._interrupted:
+            raise Interrupted
+        return result
+
+    def _wake(self) -> None:
+        self._scope.cancel()
+
+
+class TrioNetwork(_EventedNetwork):
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits, aiohttp=False)
+
+    def link(self) -> Link:
+        return _TrioLink(self)
+
+    def later(self, seconds: float, callback: Callable[[], None]) -> None:
+        async def call() -> None:
+            await anyio.sleep(seconds)
+            callback()
+
+        self.spawn(call)
+
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        import trio
+
+        trio.lowlevel.spawn_system_task(work)
+
+
+class Networks:
+    """A client's network in each event loop that uses it."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._by_loop: dict[object, tuple[Network, AsyncGenerator[None, None]]] = {}
+
+    async def link(self) -> Link:
+        loop = _current_loop()
+        if loop not in self._by_loop:
+            kind = AsyncioNetwork if isinstance(loop, asyncio.AbstractEventLoop) else TrioNetwork
+            network = kind(self._limits)
+            self._by_loop = {key: kept for key, kept in self._by_loop.items() if _is_open(kept[1])}
+            self._by_loop[loop] = network, _keep(network)
+            await anext(self._by_loop[loop][1])
+        return self._by_loop[loop][0].link()
+
+    async def aclose(self) -> None:
+        if kept := self._by_loop.pop(_current_loop(), None):
+            with anyio.CancelScope(shield=True):
+                await kept[1].aclose()
+
+
+def _current_loop() -> object:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return anyio.lowlevel.current_token().native_token
+
+
+async def _keep(network: Network) -> AsyncGenerator[None, None]:
+    """A loop closes its generators as it ends, so this closes a client used without `with`."""
+    try:
+        yield
+    finally:
+        await network.aclose()
+
+
+def _is_open(keeper: Any) -> bool:
+    return keeper.ag_frame is not None

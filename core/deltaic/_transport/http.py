@@ -1,0 +1,160 @@
+"""Connection pools. This is the only module that imports httpx.
+
+Transports are called directly: httpx's client costs a third of a short request, and its cookies,
+redirects and decompression are unwanted here. A redirect is never followed, so it carries no key.
+"""
+
+import socket
+import ssl
+import threading
+import urllib.request
+from collections.abc import AsyncGenerator, Callable
+from functools import cache, lru_cache
+from typing import Any, Generic, TypeVar
+
+import httpx
+
+from .._contract.errors import Failure, StreamError, transport_failure
+from .._contract.limits import Limits
+from .wire import HttpReply, HttpRequest
+
+T = TypeVar("T")
+
+_HEADERS = {"user-agent": "deltaic", "accept": "*/*", "accept-encoding": "identity"}
+_KEEPALIVE_SECONDS = 15
+
+
+class _Pool(Generic[T]):
+    """One transport for each proxy that the environment names, and for plain HTTP."""
+
+    def __init__(self, limits: Limits, factory: Callable[..., T]) -> None:
+        self._limits, self._factory = limits, factory
+        self._transports: dict[tuple[bool, str | None], T] = {}
+        self._lock = threading.Lock()
+        self._route = lru_cache(maxsize=256)(self._find_route)
+
+    def _find_route(self, address: str) -> tuple[httpx.URL, str, T]:
+        url = httpx.URL(address)
+        host, secure = url.netloc.decode(), url.scheme == "https"
+        proxies = urllib.request.getproxies()
+        proxy = proxies.get(url.scheme) or proxies.get("all")
+        if proxy and urllib.request.proxy_bypass(host):
+            proxy = None
+        with self._lock:
+            if (secure, proxy) not in self._transports:
+                self._transports[secure, proxy] = self._make_transport(secure, proxy)
+            return url, host, self._transports[secure, proxy]
+
+    def _make_transport(self, secure: bool, proxy: str | None) -> T:
+        return self._factory(
+            verify=tls_context() if secure or proxy else _trusts_nobody(),
+            proxy=proxy and httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}"),
+            limits=httpx.Limits(
+                max_connections=self._limits.connections,
+                max_keepalive_connections=100,
+                keepalive_expiry=_KEEPALIVE_SECONDS,
+            ),
+        )
+
+    def _prepare(self, http: HttpRequest, timeouts: dict[str, Any]) -> tuple[T, httpx.Request]:
+        url, host, transport = self._route(http.url)
+        content = http.content()
+        headers = {"host": host, **_HEADERS, **http.headers}
+        if content or http.method != "GET":
+            headers["content-length"] = str(len(content))
+        timeouts["connect"] = timeouts["pool"] = self._limits.connect_seconds
+        stream = httpx.ByteStream(content)
+        request = httpx.Request(
+            http.method, url, headers=headers, stream=stream, extensions={"timeout": timeouts}
+        )
+        request.read()
+        return transport, request
+
+    def _forget(self) -> list[T]:
+        transports, self._transports = list(self._transports.values()), {}
+        self._route.cache_clear()
+        return transports
+
+
+class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
+    """Under asyncio it runs on aiohttp, whose pool costs a third of httpx's with many streams."""
+
+    def __init__(self, limits: Limits, *, aiohttp: bool) -> None:
+        if aiohttp:
+            from httpx_aiohttp import AiohttpTransport
+        super().__init__(limits, AiohttpTransport if aiohttp else httpx.AsyncHTTPTransport)
+
+    async def send(self, http: HttpRequest) -> HttpReply:
+        try:
+            transport, request = self._prepare(http, {})
+            response = await transport.handle_async_request(request)
+        except Exception as error:
+            raise StreamError(_explain(error)) from None
+        stream: Any = response.stream
+        return HttpReply(
+            response.status_code, _headers(response), aiter(stream), stream.aclose, _explain
+        )
+
+    async def aclose(self) -> None:
+        for transport in self._forget():
+            await transport.aclose()
+
+
+class BlockingPool(_Pool[httpx.BaseTransport]):
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits, httpx.HTTPTransport)
+
+    def send(
+        self, http: HttpRequest, seconds: float | None, hold: Callable[[socket.socket | None], None]
+    ) -> HttpReply:
+        """`seconds` bounds the wait for headers. `hold` gets the socket while the body is open."""
+        timeouts = {"read": seconds, "write": seconds}
+        try:
+            transport, request = self._prepare(http, timeouts)
+            response = transport.handle_request(request)
+        except Exception as error:
+            raise StreamError(_explain(error)) from None
+        timeouts["read"] = None
+        hold(response.extensions["network_stream"].get_extra_info("socket"))
+        stream: Any = response.stream
+
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            for chunk in stream:
+                yield chunk
+
+        async def close() -> None:
+            hold(None)
+            stream.close()
+
+        return HttpReply(response.status_code, _headers(response), chunks(), close, _explain)
+
+    def close(self) -> None:
+        for transport in self._forget():
+            transport.close()
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """The context that honours SSL_CERT_FILE and SSL_CERT_DIR. It is slow to make."""
+    return httpx.create_ssl_context()
+
+
+def _trusts_nobody() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _headers(response: httpx.Response) -> dict[str, str]:
+    return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in response.headers.raw}
+
+
+def _explain(error: Exception) -> Failure:
+    detail = str(error) or type(error).__name__
+    # The aiohttp transport also reports a connection that was lost later as a ConnectError.
+    causes = [kind.__name__ for kind in type(error.__cause__).__mro__]
+    lost = "ClientError" in causes and "ClientConnectorError" not in causes
+    unsent = httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError | httpx.InvalidURL
+    if isinstance(error, unsent) or (isinstance(error, httpx.ConnectError) and not lost):
+        return transport_failure("connection_failed", "The provider could not be reached.", detail)
+    if isinstance(error, httpx.TimeoutException):
+        return transport_failure("timeout", "The provider did not reply in time.", detail)
+    return transport_failure("cut", "The connection to the provider was lost.", detail)

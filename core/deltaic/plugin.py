@@ -1,0 +1,124 @@
+"""The plugin API. A plugin imports only this module and `deltaic` itself.
+
+Its version is `PLUGIN_API`, which each plugin declares as `plugin_api`.
+"""
+
+from deltaic_capabilities import (
+    CAPABILITIES,
+    TASKS,
+    Manifest,
+    Needs,
+    Strategy,
+    issuer,
+    parse_manifest,
+    suggest,
+)
+
+from ._contract.errors import (
+    FailureType,
+    malformed,
+    over_limit,
+    provider_failure,
+    transport_failure,
+)
+from ._contract.json import ANY_JSON, decode_json, encode_json, nests_deeper, to_builtins
+from ._contract.parts import Cache, media_class
+from ._contract.request import TOOL_MODES, Effort, Pause, Request, Schema
+from ._decoding.decoder import Decoder, http_failure
+from ._decoding.framing import NDJSON, SSE, Frame, Framer
+from ._decoding.reader import Reader
+from ._decoding.signals import (
+    CallDelta,
+    Close,
+    Done,
+    Info,
+    Opaque,
+    Open,
+    Signal,
+    Status,
+    Stop,
+    StopReason,
+    TextDelta,
+    Whole,
+)
+from ._plugins.hookspecs import Observer, hookimpl
+from ._plugins.loader import PLUGIN_API, installed, load_manifest, load_protocol
+from ._plugins.protocol import Protocol
+from ._plugins.provider import LocalProvider, Provider, ProviderSettings, Signals
+from ._plugins.secrets import Secret
+from ._plugins.server import Block, Encoder, Inbound, Server, echoed
+from ._plugins.turn import Turn
+from ._runtime.settings import read_table
+from ._runtime.sse import sse_frame
+from ._transport.link import Link
+from ._transport.wire import HttpReply, HttpRequest
+
+__all__ = [
+    "ANY_JSON",
+    "CAPABILITIES",
+    "NDJSON",
+    "PLUGIN_API",
+    "SSE",
+    "TASKS",
+    "TOOL_MODES",
+    "Block",
+    "Cache",
+    "CallDelta",
+    "Close",
+    "Decoder",
+    "Done",
+    "Effort",
+    "Encoder",
+    "FailureType",
+    "Frame",
+    "Framer",
+    "HttpReply",
+    "HttpRequest",
+    "Inbound",
+    "Info",
+    "Link",
+    "LocalProvider",
+    "Manifest",
+    "Needs",
+    "Observer",
+    "Opaque",
+    "Open",
+    "Pause",
+    "Protocol",
+    "Provider",
+    "ProviderSettings",
+    "Reader",
+    "Request",
+    "Schema",
+    "Secret",
+    "Server",
+    "Signal",
+    "Signals",
+    "Status",
+    "Stop",
+    "StopReason",
+    "Strategy",
+    "TextDelta",
+    "Turn",
+    "Whole",
+    "decode_json",
+    "echoed",
+    "encode_json",
+    "hookimpl",
+    "http_failure",
+    "installed",
+    "issuer",
+    "load_manifest",
+    "load_protocol",
+    "malformed",
+    "media_class",
+    "nests_deeper",
+    "over_limit",
+    "parse_manifest",
+    "provider_failure",
+    "read_table",
+    "sse_frame",
+    "suggest",
+    "to_builtins",
+    "transport_failure",
+]

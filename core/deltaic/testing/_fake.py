@@ -1,0 +1,68 @@
+"""The `fake` provider: scripted, in process, and with no key."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator
+
+import anyio
+
+from deltaic_capabilities import Manifest
+
+from .._contract.request import Request
+from .._decoding.signals import CallDelta, Close, Info, Opaque, Signal, Stop, TextDelta
+from .._plugins.loader import load_manifest
+from .._plugins.provider import LocalProvider, ProviderSettings
+from .._plugins.turn import Turn
+from ._script import Player, Reply, Script, deltas, fragments
+
+
+class FakeProvider(LocalProvider):
+    """Unscripted, it repeats the last message."""
+
+    plugin_api = 1
+
+    def __init__(self, name: str, manifest: Manifest, settings: ProviderSettings) -> None:
+        super().__init__(name, manifest, settings)
+        self._player = Player(())
+        self.requests: deque[Request] = deque(maxlen=1000)
+        """The latest requests, as a protocol would get them."""
+
+    async def signals(self, turn: Turn) -> AsyncGenerator[Signal, None]:
+        self.requests.append(turn.request)
+        reply = self._player.next(turn.request)
+        yield Info(model=reply.model or turn.model)
+        for signal in _content(reply):
+            if reply.delay and isinstance(signal, TextDelta | CallDelta):
+                await anyio.sleep(reply.delay)
+            yield signal
+        yield Info(usage=reply.usage)
+        if reply.error:
+            yield reply.error
+        elif reply.finish:
+            yield Stop(reply.finish, reply.finish)
+
+
+class Fake(FakeProvider):
+    """Plays a script in place of any provider: `Client(providers={"openai": Fake("Hello")})`.
+
+    Each step is a `Reply`, its text, or a function from the request to either. The last repeats.
+    """
+
+    def __init__(self, *script: Script) -> None:
+        super().__init__("fake", load_manifest("fake"), ProviderSettings())
+        self._player = Player(script)
+
+
+def _content(reply: Reply) -> Iterator[Signal]:
+    for text in deltas(reply.reasoning):
+        yield TextDelta("reasoning", text, "reasoning")
+    if reply.signature:
+        yield Opaque("reasoning", {"signature": reply.signature})
+    if reply.signature or reply.text or reply.calls:
+        yield Close("reasoning")
+    for text in deltas(reply.text):
+        yield TextDelta("text", text)
+    for key, call in enumerate(reply.calls):
+        yield Close("text")
+        yield CallDelta(key, id=call.id, name=call.name)
+        for text in fragments(call.text):
+            yield CallDelta(key, text)
