@@ -49,6 +49,7 @@ from ._contract.parts import (
     Text,
     Video,
 )
+from ._contract.prices import Price, price_of
 from ._contract.request import Tool
 from ._contract.response import Attempt, Drift, FinishReason, Response, RunManifest, Usage
 from ._runtime.ask import Options
@@ -95,6 +96,7 @@ __all__ = [
     "PartialView",
     "Plan",
     "PluginError",
+    "Price",
     "Profile",
     "Progress",
     "Reason",
@@ -118,6 +120,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "Video",
+    "price_of",
     "replay",
     "tool",
 ]

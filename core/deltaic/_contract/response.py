@@ -10,37 +10,12 @@ from .errors import Failure
 from .json import to_builtins
 from .messages import Message
 from .parts import Call, ClientAction, InvalidCall, Part
+from .prices import price_of
+from .usage import Usage as Usage
 
 FinishReason = Literal[
     "stop", "length", "tool_calls", "content_filter", "refusal", "pause", "cancelled", "other"
 ]
-
-
-class Usage(Struct, frozen=True, kw_only=True):
-    """Tokens as the provider counted them. What it did not report is None."""
-
-    input_tokens: int | None = None
-    """Cache reads and writes included."""
-    output_tokens: int | None = None
-    """Reasoning included."""
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-
-    def __or__(self, newer: "Usage") -> "Usage":
-        """These counts, brought up to date by a later report on the same request."""
-        counts = {name: getattr(newer, name) for name in self.__struct_fields__}
-        return Usage(**{k: getattr(self, k) if v is None else v for k, v in counts.items()})
-
-    def __add__(self, other: "Usage") -> "Usage":
-        """The counts of two requests together. A total is unknown if either side's is."""
-        counts = {}
-        for name in self.__struct_fields__:
-            both = getattr(self, name), getattr(other, name)
-            known = [count for count in both if count is not None]
-            if len(known) == 2 or (known and name not in ("input_tokens", "output_tokens")):
-                counts[name] = sum(known)
-        return Usage(**counts)
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -62,6 +37,24 @@ class Drift(Struct, frozen=True, kw_only=True):
     now: str | None
 
 
+class Bill(Struct, frozen=True, kw_only=True):
+    """What one model turn is charged by."""
+
+    prices_id: str | None
+    models: tuple[str, ...]
+    """The names under which to look for a price, in order."""
+    usage: Usage
+    reported: float | None
+    """The provider's own figure."""
+
+    @property
+    def cost(self) -> float | None:
+        if self.reported is not None or self.usage.output_tokens is None:
+            return self.reported
+        price = next(filter(None, (price_of(self.prices_id, name) for name in self.models)), None)
+        return price.cost(self.usage) if price else None
+
+
 class RunManifest(Struct, frozen=True, kw_only=True):
     """What was run, exactly."""
 
@@ -77,6 +70,8 @@ class RunManifest(Struct, frozen=True, kw_only=True):
     plan: Plan
     attempts: tuple[Attempt, ...] = ()
     drift: tuple[Drift, ...] = ()
+    bills: tuple[Bill, ...] = ()
+    """For a tool loop, one for each turn: prices have tiers, so a total cannot be priced."""
 
 
 class Response(Struct, frozen=True, kw_only=True):
@@ -106,9 +101,19 @@ class Response(Struct, frozen=True, kw_only=True):
     @property
     def cost(self) -> float | None:
         """US dollars: the provider's own figure, or the list price from `deltaic[prices]`."""
-        from .prices import cost_of
+        costs = [bill.cost for bill in self.run.bills or [self.bill]]
+        return None if None in costs else float(sum(filter(None, costs)))
 
-        return cost_of(self)
+    @property
+    def bill(self) -> Bill:
+        """What one turn is charged by. A turn that was cut short has no final count."""
+        reported = self.extensions.get("cost")
+        return Bill(
+            prices_id=self.run.prices_id,
+            models=(*filter(None, [self.resolved_model]), self.run.plan.model),
+            usage=Usage() if self.finish_reason in (None, "cancelled") else self.usage,
+            reported=reported if isinstance(reported, int | float) else None,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {**to_builtins(self), "cost": self.cost}

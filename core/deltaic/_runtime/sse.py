@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._contract.events import ContentDelta, Event, ToolDelta
-from .._contract.json import encode_json
+from .._contract.json import encode_json, to_builtins
 
 _PRIVATE = ("raw_payload", "plan", "provider_request_id", "safety", "drift")
-_PRIVATE_IN_RESPONSE = ("run", "extensions", "cost")
+_PRIVATE_IN_RESPONSE = ("run", "extensions")
 _PUBLIC_IN_ERROR = ("origin", "type", "retryable", "retry_after")
 
 
@@ -28,7 +28,7 @@ def public_sse(events: Iterable[Event]) -> bytes:
 def _public(event: Event) -> dict[str, Any] | None:
     if isinstance(event, ContentDelta | ToolDelta) and event.raw_payload is None:
         return None
-    data = _without(event.to_dict(), _PRIVATE)
+    data = _without(to_builtins(event), _PRIVATE)
     if "part" in data:
         data["part"].pop("state", None)
     if "response" in data:

@@ -174,19 +174,15 @@ class ToolLoop(Flow):
         responses = self._responses
         last = responses[-1] if responses else None
         attempts = tuple(each for response in responses for each in response.run.attempts)
-        extensions = dict(last.extensions) if last else {}
-        costs = [response.extensions.get("cost") for response in responses]
-        extensions.pop("cost", None)
-        if costs and all(isinstance(cost, int | float) for cost in costs):
-            extensions["cost"] = reduce(add, costs)
+        bills = tuple(response.bill for response in responses)
         whole = build_response(
             [part for response in responses for part in response.parts],
-            replace(last.run, attempts=attempts) if last else self._run,
+            replace(last.run, attempts=attempts, bills=bills) if last else self._run,
             whole=False,
             parsed=last and last.parsed,
             usage=reduce(add, [response.usage for response in responses] or [Usage()]),
             finish_reason=reason,
-            extensions=extensions,
+            extensions=last.extensions if last else {},
         )
         return replace(
             whole,
