@@ -7,12 +7,13 @@ import anyio
 
 from deltaic_capabilities import Manifest
 
+from .._contract.errors import malformed
 from .._contract.request import Request
 from .._decoding.signals import CallDelta, Close, Info, Opaque, Signal, Stop, TextDelta
 from .._plugins.loader import load_manifest
 from .._plugins.provider import LocalProvider, ProviderSettings
 from .._plugins.turn import Turn
-from ._script import Player, Reply, Script, deltas, fragments
+from ._script import Player, Reply, Script, deltas
 
 
 class FakeProvider(LocalProvider):
@@ -29,11 +30,16 @@ class FakeProvider(LocalProvider):
     async def signals(self, turn: Turn) -> AsyncGenerator[Signal, None]:
         self.requests.append(turn.request)
         reply = self._player.next(turn.request)
+        if reply.fault in ("html", "garbled_frame"):
+            yield malformed("The scripted reply cannot be read.")
+            return
         yield Info(model=reply.model or turn.model)
         for signal in _content(reply):
             if reply.delay and isinstance(signal, TextDelta | CallDelta):
                 await anyio.sleep(reply.delay)
             yield signal
+        if reply.fault == "stall":
+            await anyio.sleep_forever()
         yield Info(usage=reply.usage)
         if reply.error:
             yield reply.error
@@ -64,5 +70,5 @@ def _content(reply: Reply) -> Iterator[Signal]:
     for key, call in enumerate(reply.calls):
         yield Close("text")
         yield CallDelta(key, id=call.id, name=call.name)
-        for text in fragments(call.text):
+        for text in reply.fragments(key):
             yield CallDelta(key, text)

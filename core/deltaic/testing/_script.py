@@ -3,15 +3,25 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from .._contract.errors import Failure
+from deltaic_capabilities import UsageError, suggest
+
+from .._contract.errors import Failure, provider_failure
 from .._contract.json import encode_json
 from .._contract.request import Request
 from .._contract.response import Usage
 from .._decoding.signals import StopReason
+
+Fault = Literal[
+    "cut", "no_finish_in_text", "no_finish_in_call", "error_event", "length_in_call",
+    "garbled_frame", "line_separator", "crlf_bytewise", "html", "stall", "split_surrogate",
+]  # fmt: skip
+FAULTS: tuple[Fault, ...] = get_args(Fault)
+_IN_CALL = ("no_finish_in_call", "length_in_call")
 
 
 class ScriptedCall(Struct, frozen=True):
@@ -48,6 +58,20 @@ class Reply(Struct, frozen=True):
     """The resolved model, if it is not the requested one."""
     delay: float = 0
     """Seconds before each delta."""
+    fault: Fault | None = None
+    """Something that goes wrong on the way."""
+
+    def __post_init__(self) -> None:
+        if self.fault and self.fault not in FAULTS:
+            hint = suggest(self.fault, FAULTS) or f" Known: {', '.join(FAULTS)}."
+            raise UsageError(f"There is no fault {self.fault!r}.{hint}")
+
+    def fragments(self, position: int) -> list[str]:
+        """The deltas of one call's arguments. A fault inside a call leaves half of the last."""
+        text = self.calls[position].text
+        if self.fault in _IN_CALL and position == len(self.calls) - 1:
+            text = text[: len(text) // 2]
+        return [text[start : start + 20] for start in range(0, len(text), 20)]
 
 
 Script = Reply | str | Callable[[Request], "Reply | str"]
@@ -55,10 +79,6 @@ Script = Reply | str | Callable[[Request], "Reply | str"]
 
 def deltas(text: str | Sequence[str]) -> Sequence[str]:
     return re.findall(r"\s*\S+|\s+", text) if isinstance(text, str) else text
-
-
-def fragments(text: str, size: int = 20) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)]
 
 
 def echo(request: Request) -> str:
@@ -76,4 +96,28 @@ class Player:
         with self._lock:
             step = self._script.pop(0) if len(self._script) > 1 else self._script[0]
         reply = step(request) if callable(step) else step
-        return Reply(reply) if isinstance(reply, str) else reply
+        return _staged(Reply(reply) if isinstance(reply, str) else reply, request)
+
+
+def _staged(reply: Reply, request: Request) -> Reply:
+    """The reply with the content and the ending that its fault calls for."""
+    if reply.fault is None:
+        return reply
+    text = deltas(reply.text or ("" if reply.calls else echo(request)))
+    begun = replace(reply, text=text[: (len(text) + 1) // 2] or ["Half"], calls=(), finish=None)
+    match reply.fault:
+        case "cut" | "no_finish_in_text" | "stall":
+            return begun
+        case "error_event":
+            overloaded = provider_failure("The scripted provider is overloaded.", status=503)
+            return replace(begun, error=reply.error or overloaded)
+        case "no_finish_in_call" | "length_in_call":
+            name = request.tools[0].name if request.tools else "lookup"
+            calls = reply.calls or [ScriptedCall(name, {"query": "an argument that never ends"})]
+            finish: StopReason | None = "length" if reply.fault == "length_in_call" else None
+            return replace(reply, calls=calls, finish=finish)
+        case "line_separator":
+            return replace(reply, text=[*text, "\u2028"])
+        case "split_surrogate":
+            return replace(reply, text=[*text, "\ud83d", "\ude00"])
+    return replace(reply, text=text)

@@ -1,0 +1,230 @@
+"""The simulator: every installed protocol's server half, on a loopback socket."""
+
+import asyncio
+import logging
+import re
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import Any, Self
+
+import msgspec
+from aiohttp import web
+from anyio.from_thread import start_blocking_portal
+from msgspec import Struct, field
+
+from deltaic_capabilities import UsageError
+
+from .._contract.errors import provider_failure
+from .._contract.json import ANY_JSON, decode_json, encode_json
+from .._contract.request import Request
+from .._plugins import loader
+from .._plugins.server import Inbound, Server
+from ._answers import Answer, answer, http_error
+from ._script import Player, Script
+
+log = logging.getLogger("deltaic")
+
+DUMMY_KEY = "simulated-key"
+_WRITE_BYTES = 65_536
+
+
+class Received(Struct, kw_only=True):
+    """A request as it arrived, and as its protocol read it."""
+
+    method: str
+    path: str
+    query: str
+    headers: dict[str, str]
+    """With names in lower case."""
+    body: bytes
+    connection: int
+    """The caller's port: requests that reuse a connection share it."""
+    protocol: str | None = None
+    inbound: Inbound | None = None
+    hung_up: threading.Event = field(default_factory=threading.Event)
+    """Set if the caller leaves before the reply is over."""
+
+    @property
+    def json(self) -> Any:
+        return decode_json(self.body, ANY_JSON)
+
+    @property
+    def request(self) -> Request:
+        if self.inbound is None:
+            raise UsageError(f"No protocol could read the request to {self.path}.")
+        return self.inbound.request
+
+
+Handler = Callable[[Received], Answer]
+
+
+class Simulator:
+    """Plays a script over HTTP, to any client of any installed protocol.
+
+    The script is as `Fake`'s. Its functions run on the simulator's own thread, so they must not
+    block; what one raises is raised again at the end of the `with` block.
+    """
+
+    def __init__(
+        self, *script: Script, port: int = 0, protocols: Iterable[str] | None = None
+    ) -> None:
+        self.requests: list[Received] = []
+        self.servers = installed_servers() if protocols is None else _named_servers(protocols)
+        self._player, self._port = Player(script), port
+        self._mounts: list[tuple[str, Handler]] = []
+        self._hung_up = threading.Event()
+        self._error: Exception | None = None
+        self._running = ExitStack()
+
+    @property
+    def url(self) -> str:
+        if not self._port:
+            raise UsageError("The simulator has no address until its `with` block begins.")
+        return f"http://127.0.0.1:{self._port}"
+
+    def base_url(self, protocol: str) -> str:
+        """The address as that protocol's official SDK takes it."""
+        return self.url + (self.servers.get(protocol) or _server(protocol)).base_path
+
+    def settings(self, provider: str, protocol: str | None = None) -> dict[str, Any]:
+        """A provider's table for a client: `Client(providers={name: simulator.settings(name)})`."""
+        usual = loader.load_manifest(provider).protocols[0]
+        address = self.base_url(usual) if usual in self.servers else self.url
+        table = {"type": provider, "base_url": address, "api_key": DUMMY_KEY}
+        return {**table, "protocol": protocol} if protocol else table
+
+    def mount(self, path: str, handler: Handler) -> None:
+        """Answer the paths that end in a regular expression, ahead of any protocol."""
+        self._mounts.insert(0, (path, handler))
+
+    def wait_for_hang_up(self, seconds: float = 5) -> bool:
+        """Block until a caller has left in the middle of a reply. False if none did in time."""
+        return self._hung_up.wait(seconds)
+
+    def receive(self, received: Received) -> Answer:
+        """Keep a request and answer it."""
+        self.requests.append(received)
+        for path, handler in self._mounts:
+            if _matched(path, received.path):
+                return handler(received)
+        fits = {name: _matched(each.path, received.path) for name, each in self.servers.items()}
+        if received.method != "POST" or not any(fits.values()):
+            return _own_error(404, f"No protocol serves {received.method} {received.path}.")
+        received.protocol = max(fits, key=fits.__getitem__)
+        server = self.servers[received.protocol]
+        try:
+            received.inbound = server.parse(received.path, received.body)
+        except (UsageError, msgspec.DecodeError) as error:
+            return http_error(server, provider_failure(str(error), status=400))
+        return answer(server, received.inbound, self._player.next(received.request))
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            listener = socket.create_server(("127.0.0.1", self._port), backlog=4096)
+            self._port = stack.enter_context(listener).getsockname()[1]
+            portal = stack.enter_context(start_blocking_portal())
+            stack.callback(portal.call, self._stop, portal.call(self._start, listener))
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._running.close()
+        if error := self._error:
+            self._error = None
+            raise error
+
+    async def _start(self, listener: socket.socket) -> web.AppRunner:
+        app = web.Application(client_max_size=2**30)
+        app.router.add_route("*", "/{path:.*}", self._serve)
+        runner = web.AppRunner(app, handler_cancellation=True, access_log=None)
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=4096).start()
+        return runner
+
+    async def _stop(self, runner: web.AppRunner) -> None:
+        for connection in runner.server.connections if runner.server else ():
+            if connection.transport:
+                connection.transport.abort()
+        await runner.cleanup()
+
+    async def _serve(self, http: web.Request) -> web.StreamResponse:
+        received = Received(
+            method=http.method,
+            path=http.rel_url.raw_path,
+            query=http.rel_url.raw_query_string,
+            headers={name.lower(): value for name, value in http.headers.items()},
+            connection=http.get_extra_info("peername", ("", 0))[1],
+            body=await http.read(),
+        )
+        try:
+            reply = self.receive(received)
+        except Exception as error:
+            self._error = self._error or error
+            reply = _own_error(500, f"The script raised {type(error).__name__}: {error}")
+        headers = {"content-type": reply.content_type, **reply.headers}
+        response = web.StreamResponse(status=reply.status, headers=headers)
+        try:
+            await response.prepare(http)
+            rest = await _write(response, reply)
+            if not reply.cut:
+                await response.write_eof(rest)
+                return response
+            await response.write(rest)
+        except (ConnectionError, asyncio.CancelledError):
+            received.hung_up.set()
+            self._hung_up.set()
+        except Exception as error:
+            self._error = self._error or error
+        if http.transport:
+            http.transport.close()
+        return response
+
+
+async def _write(response: web.StreamResponse, reply: Answer) -> bytes:
+    """Write a body up to its last bytes, which are returned so as to go out with its end."""
+    held = bytearray()
+    for piece in reply.pieces:
+        if isinstance(piece, bytes):
+            held += piece
+            if len(held) < _WRITE_BYTES:
+                continue
+            piece = 0
+        await response.write(bytes(held))
+        held.clear()
+        await asyncio.sleep(piece)
+    return bytes(held)
+
+
+def _matched(pattern: str, path: str) -> int:
+    """How much of the end of a path a pattern takes. The longest match is the most particular."""
+    found = re.search(f"(?:{pattern})$", path)
+    return len(found[0]) + 1 if found else 0
+
+
+def _own_error(status: int, message: str) -> Answer:
+    body = encode_json({"error": {"message": message}})
+    return Answer(body, status, headers={"x-should-retry": "false"})
+
+
+def installed_servers() -> dict[str, Server]:
+    """The server half of each installed protocol that has one. A broken plugin is passed over."""
+    servers = {}
+    for name in loader.installed("protocols"):
+        try:
+            if server := loader.load_protocol(name).server():
+                servers[name] = server
+        except Exception as error:
+            log.info("The protocol %r cannot be simulated: %s", name, error)
+    return servers
+
+
+def _named_servers(names: Iterable[str]) -> dict[str, Server]:
+    return {name: _server(name) for name in names}
+
+
+def _server(protocol: str) -> Server:
+    if server := loader.load_protocol(protocol).server():
+        return server
+    raise UsageError(f"The protocol {protocol!r} has no server half, so it cannot be simulated.")
