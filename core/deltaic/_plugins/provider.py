@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+import msgspec
 from msgspec import Struct, field
 
 from deltaic_capabilities import Manifest
 
-from .._contract.errors import SettingsError, StreamError
+from .._contract.errors import SettingsError, StreamError, malformed
+from .._contract.json import decode_json
+from .._contract.limits import Limits
+from .._decoding.decoder import http_failure
 from .._decoding.signals import Info, Signal
 from .._transport.link import Link
 from .._transport.wire import HttpReply, HttpRequest
@@ -18,12 +22,16 @@ from .secrets import Redactor, Secret
 if TYPE_CHECKING:
     from .turn import Turn
 
+T = TypeVar("T")
 Signals = AsyncGenerator[Iterable[Signal], None]
 """Signals in batches, one batch for each time that the source had to wait."""
 
 
 class ProviderSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A `[providers.NAME]` table. A plugin subclasses it to add its own settings."""
+
+    credentials: ClassVar[frozenset[str]] = frozenset({"api_key", "api_key_env"})
+    """The settings that are paired with the address. A subclass adds its own."""
 
     type: str | None = None
     base_url: str | None = None
@@ -91,6 +99,20 @@ class Provider:
         """Send a request with this provider's credentials."""
         await self.prepare(request, link)
         return await link.send(request)
+
+    async def fetch(self, request: HttpRequest, link: Link, shape: type[T]) -> T:
+        """Send a request, and read its JSON reply as a msgspec type. Raises `StreamError`."""
+        reply = await self.send(request, link)
+        try:
+            body = await reply.read_all(Limits().frame_bytes)
+        finally:
+            await reply.aclose()
+        if reply.status >= 300:
+            raise StreamError(http_failure(reply.status, body))
+        try:
+            return decode_json(body, msgspec.json.Decoder(shape))
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise StreamError(malformed(f"The reply is not what was asked for: {error}")) from None
 
     async def stream(self, turn: "Turn", link: Link) -> Signals:
         """Make one attempt at a turn. Override it for a transport other than one HTTP request."""

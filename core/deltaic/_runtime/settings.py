@@ -24,7 +24,7 @@ from .._plugins.secrets import Secret
 T = TypeVar("T")
 ConfigPath = str | os.PathLike[str]
 
-_KEY_SETTINGS = {"api_key", "api_key_env"}
+_NEVER_SECRET = ("type", "protocol", "api_version", "quirks")
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -74,10 +74,17 @@ def provider_settings(
 ) -> ProviderSettings:
     """A provider's table, filled in from its vendor's usual variables."""
     place = f"[providers.{name}]"
-    variables = dict(endpoint.variables)
+    variables = {
+        "base_url": endpoint.base_url_env,
+        "api_key": endpoint.key_env,
+        **endpoint.variables,
+    }
     # An address and its key are a pair: a table that names either takes neither from the vendor.
-    if not any(table.get(setting) for setting in ("type", "base_url", *_KEY_SETTINGS)):
-        variables |= {"base_url": endpoint.base_url_env, "api_key": endpoint.key_env}
+    paired = {"type", "base_url", *model.credentials}
+    if any(map(table.get, paired)):
+        variables = {
+            setting: names for setting, names in variables.items() if setting not in paired
+        }
     if isinstance(key_env := table.get("api_key_env"), str):
         variables["api_key"] = (key_env,)
     found = {
@@ -116,8 +123,8 @@ def _config_path(config: ConfigPath | None) -> Path | None:
 def _overlay(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(lower)
     if any(key in upper and upper[key] != lower.get(key) for key in ("base_url", "type")):
-        # A stored key belongs to the stored address.
-        result = {k: v for k, v in lower.items() if k not in (*_KEY_SETTINGS, "headers")}
+        # Stored credentials belong to the stored address.
+        result = {k: v for k, v in lower.items() if k in _NEVER_SECRET}
     for key, value in upper.items():
         both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = _overlay(result[key], value) if both else value
