@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from deltaic_capabilities import Manifest
 
@@ -36,7 +36,7 @@ class ProviderSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     type: str | None = None
     base_url: str | None = None
     api_key: Secret | None = None
-    api_key_env: str | None = None
+    api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_]\w{0,63}$")] | None = None
     protocol: str | None = None
     api_version: str | None = None
     headers: dict[str, Secret] = field(default_factory=dict)
@@ -68,6 +68,11 @@ class Provider:
         endpoint = self.manifest.endpoint
         if not self.base_url:
             raise self.missing("an address", "base_url", endpoint.base_url_env)
+        if self.settings.api_key_env and not self.settings.api_key:
+            raise SettingsError(
+                f"The provider {self.name!r} needs a key, and its `api_key_env` names a variable "
+                f"that is not set: {self.settings.api_key_env}"
+            )
         if endpoint.key_required and not self.settings.api_key:
             raise self.missing("a key", "api_key", endpoint.key_env)
 

@@ -15,6 +15,7 @@ from .._contract.messages import Messages, read_messages
 from .._contract.parts import Text
 from .._contract.request import TOOL_MODES, Effort, Request, Tool
 from .._decoding.validation import Expected, validator_for
+from .flow import new_request_id
 from .history import tidy
 from .needs import survey
 from .tools import ToolLike, read_schema, tool
@@ -49,6 +50,7 @@ class Options(TypedDict, total=False):
     on_missing: OnMissing
     fallbacks: Sequence[str]
     retries: int | None
+    request_id: str | None
     include_raw: bool
     raise_on_error: bool
     provider_options: Mapping[str, Mapping[str, Any]] | None
@@ -65,6 +67,7 @@ class Choices(Struct, frozen=True, kw_only=True):
     on_missing: OnMissing = "emulate"
     fallbacks: tuple[str, ...] = ()
     retries: Annotated[int, Meta(ge=0)] | None = None
+    request_id: str = field(default_factory=new_request_id)
     include_raw: bool = False
     raise_on_error: bool = True
     provider_options: dict[str, dict[str, Any]] = field(default_factory=dict)
