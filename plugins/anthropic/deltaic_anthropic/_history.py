@@ -1,0 +1,133 @@
+"""Writes a conversation as Messages content blocks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from deltaic import (
+    Call,
+    CallResult,
+    ClientAction,
+    Document,
+    Extension,
+    HostedTool,
+    Image,
+    Media,
+    Part,
+    Reasoning,
+    Text,
+    UsageError,
+)
+from deltaic.plugin import Cache, Request
+
+Json = dict[str, Any]
+
+_THINKING = ("thinking", "redacted_thinking")
+
+
+def cache_control(cache: Cache) -> Json:
+    if not cache:
+        return {}
+    return {"cache_control": {"type": "ephemeral"} | ({} if cache is True else {"ttl": cache})}
+
+
+def text_blocks(texts: Iterable[Text]) -> list[Json]:
+    return _Writer().blocks(texts)
+
+
+def messages(request: Request, *, system_role: bool) -> list[Json]:
+    history = [*request.messages, *([request.pause.message] if request.pause else ())]
+    writer = _Writer()
+    turns: list[Json] = []
+    for position, message in enumerate(history, 1):
+        role, parts = "user" if message.role == "tool" else message.role, message.content
+        if role == "system":
+            # Anthropic takes the role only between a user's turn and the answer to it.
+            answered = position == len(history) or history[position].role == "assistant"
+            if not (system_role and answered and turns and turns[-1]["role"] == "user"):
+                role, parts = "user", tuple(map(_tagged, parts))
+        blocks = writer.blocks(parts)
+        while blocks and blocks[-1]["type"] in _THINKING:  # No message may end in thinking.
+            blocks.pop()
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+
+    if not turns or (turns[-1]["role"] == "assistant" and history[-1].role != "assistant"):
+        raise UsageError("The last message is only white space, which Anthropic rejects.")
+    if turns[-1]["role"] == "assistant" and (last := turns[-1]["content"][-1])["type"] == "text":
+        last["text"] = last["text"].rstrip()  # Text to be continued may not end in white space.
+    return turns
+
+
+def _tagged(part: Part) -> Part:
+    if isinstance(part, Text) and part.text.strip():
+        return replace(part, text=f"<system>{part.text}</system>")
+    return part
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._citable = False
+        """Whether a source has gone by. A citation whose source was left out gets a 400."""
+
+    def blocks(self, parts: Iterable[Part]) -> list[Json]:
+        return [
+            block if block["type"] in _THINKING else block | cache_control(part.cache)
+            for part in parts
+            if (block := self._block(part))
+        ]
+
+    def _block(self, part: Part) -> Json | None:
+        state = part.state.data if part.state else {}
+        match part:
+            case Text(text):
+                block = {"type": "text", "text": text, **(state if self._citable else {})}
+                return block if text.strip() else None
+            case Reasoning() if "data" in state:
+                return {"type": "redacted_thinking", **state}
+            case Reasoning(text):
+                return {"type": "thinking", "thinking": text, "signature": "", **state}
+            case Call(id_, name, input_) | ClientAction(id_, name, input_):
+                return {"type": "tool_use", "id": id_, "name": name, "input": input_, **state}
+            case CallResult():
+                return self._result(part)
+            case Image():
+                return {"type": "image", "source": _source(part)}
+            case Document():
+                self._citable = True
+                title = {"title": part.name} if part.name else {}
+                return {"type": "document", "source": _document_source(part), **title}
+            case HostedTool() | Extension() if "type" in state:
+                self._citable = True
+                return state
+        raise UsageError(f"The Messages protocol cannot carry a part of kind {part.kind!r}.")
+
+    def _result(self, result: CallResult) -> Json:
+        block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
+        if blocks := self.blocks(result.parts):
+            block["content"] = result.content if isinstance(result.content, str) else blocks
+        if result.is_error:
+            block["is_error"] = True
+            block.setdefault("content", "The tool failed.")  # An empty error gets a 400.
+        return block
+
+
+def _source(media: Media) -> Json:
+    if media.url:
+        return {"type": "url", "url": media.url}
+    return {"type": "base64", "media_type": media.media_type, "data": media.data}
+
+
+def _document_source(document: Document) -> Json:
+    if document.data is None or document.media_type == "application/pdf":
+        return _source(document)
+    if (document.media_type or "").startswith("text/"):
+        try:
+            text = document.data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise UsageError("A text document must be in UTF-8.") from None
+        return {"type": "text", "media_type": "text/plain", "data": text}
+    raise UsageError(f"A document must be a PDF or text, not {document.media_type}.")

@@ -1,0 +1,35 @@
+"""The Messages protocol.
+
+It reads these quirks:
+
+- `thinking_types`: which of `adaptive` and `enabled` (a budget) the model takes. The default is
+  `["enabled"]`, which is all that other servers of this protocol know.
+- `thinking_off`: the type that turns thinking off. The default is `disabled`.
+- `unsigned_thinking`: thinking goes back even without a signature.
+- `system_role`: the model obeys a system message in the middle of a conversation.
+"""
+
+from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
+
+from ._reply import MessagesDecoder
+from ._request import build
+
+
+class Messages(Protocol):
+    """Anthropic's wire format, which Vertex, llama.cpp, Ollama and LM Studio also speak."""
+
+    plugin_api = 1
+    lacks = frozenset(
+        {"json_mode", "guided_schema", "penalties", "seed", "audio_input", "video_input"}
+    )
+
+    def build(self, turn: Turn) -> HttpRequest:
+        return build(turn)
+
+    def decoder(self, turn: Turn | None) -> Decoder:
+        return MessagesDecoder(turn)
+
+    def server(self) -> Server:
+        from ._server import MessagesServer
+
+        return MessagesServer()

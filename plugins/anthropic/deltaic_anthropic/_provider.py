@@ -1,0 +1,72 @@
+"""Anthropic's own endpoint."""
+
+import datetime
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from deltaic import Limits, StreamError
+from deltaic.plugin import HttpRequest, Link, Provider, malformed
+
+from ._errors import read_failure
+from ._request import version_header
+from ._thinking import EFFORTS
+
+
+class _Model(Struct):
+    id: str
+    capabilities: dict[str, Any] | None = None
+    max_input_tokens: int | None = None
+    max_tokens: int | None = None
+    retires_at: datetime.datetime | None = None
+
+    def supports(self, *path: str) -> bool | None:
+        found: Any = self.capabilities
+        for name in (*path, "supported"):
+            found = found.get(name) if isinstance(found, dict) else None
+        return found if isinstance(found, bool) else None
+
+    def facts(self) -> dict[str, Any]:
+        supports = self.supports
+        facts = {
+            "input_tokens": self.max_input_tokens or None,
+            "output_tokens": self.max_tokens or None,
+            "retires": self.retires_at and self.retires_at.date().isoformat(),
+            "strict_schema": supports("structured_outputs"),
+            "strict_tools": supports("structured_outputs"),
+            "image_input": supports("image_input"),
+            "pdf_input": supports("pdf_input"),
+            "reasoning": supports("thinking"),
+            "reasoning_off": supports("thinking", "types", "between_tools")
+            or supports("thinking", "types", "disabled"),
+            "reasoning_efforts": [each for each in EFFORTS if supports("effort", each)] or None,
+        }
+        return {name: value for name, value in facts.items() if value is not None}
+
+
+class Anthropic(Provider):
+    """The Claude API."""
+
+    plugin_api = 1
+
+    async def describe(self, model: str, link: Link) -> dict[str, Any]:
+        request = HttpRequest(
+            method="GET",
+            url=f"/v1/models/{quote(model, safe='')}",
+            headers=version_header(self.settings.api_version or self.manifest.api_version),
+        )
+        reply = await self.send(request, link)
+        try:
+            body = await reply.read_all(Limits().frame_bytes)
+        finally:
+            await reply.aclose()
+        if reply.status >= 300:
+            raise StreamError(
+                read_failure(self.redact(body.decode(errors="replace")), reply.status)
+            )
+        try:
+            return msgspec.json.decode(body, type=_Model).facts()
+        except (ValueError, RecursionError):
+            raise StreamError(malformed("The model's description cannot be read.")) from None

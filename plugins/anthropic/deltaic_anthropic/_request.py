@@ -1,0 +1,78 @@
+"""Builds a request's body, all but the conversation."""
+
+from typing import Any
+
+from deltaic import Tool
+from deltaic.plugin import HttpRequest, Request, Turn
+
+from ._history import Json, cache_control, messages, text_blocks
+from ._thinking import output_fields
+
+_FIRST_VERSION = "2023-06-01"
+_SEARCH = "tool_search_tool_"
+_CHOICES = {None: "auto", "auto": "auto", "none": "none", "required": "any"}
+
+
+def version_header(version: str | None) -> dict[str, str]:
+    return {"anthropic-version": version or _FIRST_VERSION}
+
+
+def native_tools(turn: Turn) -> list[Json]:
+    """The tools that the caller gave in Anthropic's own terms, through `provider_options`."""
+    tools = turn.options.get("tools")
+    return [t for t in tools if isinstance(t, dict)] if isinstance(tools, list | tuple) else []
+
+
+def build(turn: Turn) -> HttpRequest:
+    request = turn.request
+    user = request.metadata and request.metadata.get("user_id")  # Any other key gets a 400.
+    fields: Json = {
+        "model": turn.model,
+        "system": text_blocks(request.system) or None,
+        "messages": messages(request, system_role=turn.quirks.get("system_role", False)),
+        "tools": _tools(turn) or None,
+        "tool_choice": _tool_choice(request),
+        "temperature": request.temperature,
+        "top_p": request.top_p,
+        "top_k": request.top_k,
+        "stop_sequences": list(request.stop) or None,
+        "metadata": {"user_id": user} if user else None,
+        "container": request.pause and request.pause.token,
+        "stream": request.stream or None,
+        **output_fields(turn),
+    }
+    body = {name: value for name, value in fields.items() if value is not None}
+    if request.schema:
+        output = body.setdefault("output_config", {})
+        output["format"] = {"type": "json_schema", "schema": request.schema.json_schema}
+    headers = version_header(turn.profile.api_version)
+    return HttpRequest(url="/v1/messages", body=body, headers=headers)
+
+
+def _tools(turn: Turn) -> list[Json]:
+    tools = [_tool(tool) for tool in turn.request.tools]
+    if any(tool.defer for tool in turn.request.tools) and not any(
+        str(tool.get("type")).startswith(_SEARCH) for tool in native_tools(turn)
+    ):
+        tools.insert(0, {"type": f"{_SEARCH}bm25_20251119", "name": f"{_SEARCH}bm25"})
+    return tools
+
+
+def _tool(tool: Tool) -> Json:
+    result: Json = {"name": tool.name, "input_schema": {"type": "object", **tool.parameters}}
+    if tool.description:
+        result["description"] = tool.description
+    if tool.strict:
+        result["strict"] = True
+    # A deferred tool is not in the cached prompt, so it cannot hold a marker.
+    return result | ({"defer_loading": True} if tool.defer else cache_control(tool.cache))
+
+
+def _tool_choice(request: Request) -> dict[str, Any] | None:
+    name, serial = request.tool_choice, request.parallel_tools is False
+    if name is None and not serial:
+        return None
+    choice: Json = {"type": _CHOICES[name]} if name in _CHOICES else {"type": "tool", "name": name}
+    if serial and name != "none":
+        choice["disable_parallel_tool_use"] = True
+    return choice
