@@ -58,6 +58,7 @@ from ._runtime.partial import PartialView
 from ._runtime.replay import replay
 from ._runtime.streams import AsyncStream, Stream
 from ._runtime.tools import tool
+from ._runtime.wrapping import wrap
 
 __all__ = [
     "AsyncClient",
@@ -123,4 +124,5 @@ __all__ = [
     "price_of",
     "replay",
     "tool",
+    "wrap",
 ]

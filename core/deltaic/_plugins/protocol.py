@@ -23,6 +23,8 @@ class Protocol(ABC):
     """The capabilities that it has no way to ask for, whatever the provider and the model."""
     call_ids: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
     """The call ids that it accepts. Others are rewritten. The quirk `call_ids` overrides it."""
+    sdk_items: ClassVar[str | None] = None
+    """A regular expression for `module.Class` of its official SDK's stream items, for `wrap`."""
 
     def __init__(self, name: str) -> None:
         self.name = name

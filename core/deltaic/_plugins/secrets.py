@@ -33,7 +33,7 @@ class Secret:
 class Redactor:
     """Takes one provider's secrets out of text."""
 
-    def __init__(self, settings: Struct) -> None:
+    def __init__(self, settings: object) -> None:
         self._fixed = list(_secrets(settings))
         self._passing: deque[str] = deque(maxlen=16)
 

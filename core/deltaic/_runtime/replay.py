@@ -1,6 +1,6 @@
 """Replays a saved body through the same framing, decoder and assembler as a live stream."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -38,10 +38,22 @@ def replay(
         headers={"content-type": content_type or ""},
         redact=str if include_raw else None,
     )
-    plan = Plan(provider="replay", model="unknown", protocol=protocol)
-    run = RunManifest(provider="replay", protocol=protocol, requested_model=plan.model, plan=plan)
-    assembler = Assembler(Emitter(new_request_id(), "replay", plan.model), run, Expected(), limits)
+    assembler = unplanned_assembler("replay", protocol, Expected(), limits)
     return _events([chunks] if isinstance(chunks, bytes) else chunks, reader, assembler)
+
+
+def unplanned_assembler(
+    provider: str,
+    protocol: str,
+    expected: Expected,
+    limits: Limits,
+    redact: Callable[[str], str] = str,
+) -> Assembler:
+    """An assembler for an answer to a request that deltaic did not make."""
+    plan = Plan(provider=provider, model="unknown", protocol=protocol)
+    run = RunManifest(provider=provider, protocol=protocol, requested_model=plan.model, plan=plan)
+    out = Emitter(new_request_id(), provider, plan.model)
+    return Assembler(out, run, expected, limits, redact=redact)
 
 
 def _events(chunks: Iterable[bytes], reader: Reader, assembler: Assembler) -> Iterator[Event]:

@@ -5,15 +5,17 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError, Future
 from contextlib import aclosing, suppress
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._contract.limits import Limits
-from .http import BlockingPool
 from .link import Interrupted, Link, Network, run_blocking
 from .wire import HttpReply, HttpRequest
+
+if TYPE_CHECKING:
+    from .http import BlockingPool
 
 T = TypeVar("T")
 
@@ -21,7 +23,13 @@ T = TypeVar("T")
 class BlockingNetwork(Network):
     def __init__(self, limits: Limits) -> None:
         super().__init__()
-        self.pool = BlockingPool(limits)
+        self._limits = limits
+
+    @cached_property
+    def pool(self) -> "BlockingPool":
+        from .http import BlockingPool
+
+        return BlockingPool(self._limits)
 
     def link(self) -> Link:
         return BlockingLink(self)
@@ -36,7 +44,8 @@ class BlockingNetwork(Network):
 
     async def aclose(self) -> None:
         await super().aclose()
-        self.pool.close()
+        if "pool" in vars(self):
+            self.pool.close()
 
 
 class BlockingLink(Link):

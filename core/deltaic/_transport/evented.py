@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
+from functools import cached_property
 from math import inf
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
 from .._contract.limits import Limits
-from .http import AsyncPool
 from .link import Interrupted, Link, Network
 from .wire import HttpReply, HttpRequest
+
+if TYPE_CHECKING:
+    from .http import AsyncPool
 
 T = TypeVar("T")
 
@@ -19,11 +22,18 @@ T = TypeVar("T")
 class _EventedNetwork(Network):
     def __init__(self, limits: Limits, *, aiohttp: bool) -> None:
         super().__init__()
-        self.pool = AsyncPool(limits, aiohttp=aiohttp)
+        self._limits, self._aiohttp = limits, aiohttp
+
+    @cached_property
+    def pool(self) -> "AsyncPool":
+        from .http import AsyncPool
+
+        return AsyncPool(self._limits, aiohttp=self._aiohttp)
 
     async def aclose(self) -> None:
         await super().aclose()
-        await self.pool.aclose()
+        if "pool" in vars(self):
+            await self.pool.aclose()
 
 
 class _EventedLink(Link):
