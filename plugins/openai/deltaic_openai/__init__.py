@@ -1,1 +1,17 @@
-"""OpenAI, and the Chat Completions and Responses protocols."""
+"""OpenAI, and the Chat Completions and Responses protocols that many other hosts speak."""
+
+from .chat import Chat
+from .chat.quirks import ChatQuirks
+from .errors import read_failure, read_http_failure
+from .provider import OpenAI, OpenAISettings
+from .responses import Responses
+
+__all__ = [
+    "Chat",
+    "ChatQuirks",
+    "OpenAI",
+    "OpenAISettings",
+    "Responses",
+    "read_failure",
+    "read_http_failure",
+]

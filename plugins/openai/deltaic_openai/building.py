@@ -1,0 +1,83 @@
+"""What the two protocols' requests have in common."""
+
+import base64
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+from deltaic import Audio, CallResult, Part, Text, Tool, UsageError
+from deltaic.plugin import Effort, Schema, Turn
+
+Json = dict[str, Any]
+
+_EFFORTS: tuple[str, ...] = get_args(Effort)
+_BUDGETS = (512, 4096, 16_384, 32_768, 65_536)
+"""The largest budget that each effort stands for."""
+_USUAL_EFFORTS = ("low", "medium", "high")
+_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}
+
+
+def given(**fields: Any) -> Json:
+    """The fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def effort(turn: Turn) -> str | None:
+    """`reasoning` as an effort. On, and a budget, become the nearest that the model has."""
+    asked = turn.request.reasoning
+    if asked is None or isinstance(asked, str):
+        return asked
+    if asked is False:
+        return "none"
+    wanted = _EFFORTS.index("medium") if asked is True else bisect_left(_BUDGETS, asked)
+    listed = turn.profile.value("reasoning_efforts") or ()
+    offered = [each for each in _EFFORTS if each in listed] or _USUAL_EFFORTS
+    return min(offered, key=lambda each: abs(_EFFORTS.index(each) - wanted))
+
+
+def function(tool: Tool) -> Json:
+    return given(name=tool.name, description=tool.description or None, parameters=tool.parameters)
+
+
+def json_schema(schema: Schema) -> Json:
+    return {"name": schema.name, "schema": schema.json_schema, "strict": schema.enforce}
+
+
+def content(parts: Sequence[Part], write: Callable[[Part], Json], marker: str) -> str | list[Json]:
+    """A message's content. Plain text is a string, the one form that every host takes."""
+    texts = [part.text for part in parts if isinstance(part, Text) and not part.cache]
+    if len(texts) == len(parts):
+        return "\n\n".join(texts)
+    return [write(part) | _cache_marker(part, marker) for part in parts]
+
+
+def result_parts(result: CallResult) -> list[Part]:
+    """What a tool returned. Neither protocol has a flag for an error, so the text says it."""
+    text = result.text
+    if result.is_error and not text.lower().startswith("error"):
+        text = f"Error: {text}"
+    media = [part for part in result.parts if not isinstance(part, Text)]
+    return [Text(text, cache=result.cache), *media] if text else [*media]
+
+
+def input_audio(audio: Audio) -> Json:
+    if audio.data is None:
+        raise UsageError("This protocol takes audio as bytes, not as a URL. See Audio.from_path.")
+    subtype = (audio.media_type or "").partition("/")[2].removeprefix("x-")
+    data = base64.b64encode(audio.data).decode()
+    return {
+        "type": "input_audio",
+        "input_audio": {"data": data, "format": _AUDIO_FORMATS.get(subtype, subtype)},
+    }
+
+
+def state_of(part: Part) -> Json:
+    return part.state.data if part.state else {}
+
+
+def _cache_marker(part: Part, marker: str) -> Json:
+    if not part.cache or marker == "none":
+        return {}
+    if marker == "cache_control":
+        return {marker: given(type="ephemeral", ttl="1h" if part.cache == "1h" else None)}
+    return {marker: {"mode": "explicit"}}

@@ -1,0 +1,20 @@
+"""The Chat Completions protocol, as OpenAI and every compatible host speak it."""
+
+from deltaic.plugin import Decoder, HttpRequest, Protocol, Turn
+
+from .request import build_body
+from .stream import ChatDecoder
+
+
+class Chat(Protocol):
+    """`openai-chat`. A manifest steers its requests with `ChatQuirks`."""
+
+    plugin_api = 1
+    lacks = frozenset({"tool_search"})
+    call_ids = r"[A-Za-z0-9_.:-]{1,64}"
+
+    def build(self, turn: Turn) -> HttpRequest:
+        return HttpRequest(url="/chat/completions", body=build_body(turn))
+
+    def decoder(self, turn: Turn | None) -> Decoder:
+        return ChatDecoder()

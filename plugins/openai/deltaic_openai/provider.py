@@ -1,0 +1,63 @@
+"""The `openai` provider."""
+
+import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from deltaic import Limits, StreamError
+from deltaic.plugin import HttpRequest, Link, Provider, ProviderSettings, malformed
+
+from .errors import read_http_failure
+
+_Id = Annotated[str, Meta(pattern=r"\A[!-~]*\Z")]
+
+
+class OpenAISettings(ProviderSettings, frozen=True, kw_only=True):
+    """The `[providers.openai]` table."""
+
+    organization: _Id | None = None
+    project: _Id | None = None
+    transport: Literal["http", "websocket"] = "http"
+    """How a Responses stream travels. Every other request uses HTTP."""
+
+
+class _Model(Struct):
+    id: str
+    shutdown_date: datetime.date | None = None
+
+
+class _Models(Struct):
+    data: list[_Model]
+
+
+class OpenAI(Provider):
+    """OpenAI's own API."""
+
+    plugin_api = 1
+    Settings = OpenAISettings
+    settings: OpenAISettings
+
+    async def authorize(self, request: HttpRequest, link: Link) -> None:
+        await super().authorize(request, link)
+        if self.settings.organization:
+            request.headers.setdefault("openai-organization", self.settings.organization)
+        if self.settings.project:
+            request.headers.setdefault("openai-project", self.settings.project)
+
+    async def describe(self, model: str, link: Link) -> dict[str, Any]:
+        """The list of models tells when each one retires, and nothing of what it can do."""
+        reply = await self.send(HttpRequest(method="GET", url="/models"), link)
+        try:
+            body = await reply.read_all(Limits().frame_bytes)
+        finally:
+            await reply.aclose()
+        if reply.status >= 300:
+            raise StreamError(read_http_failure(reply.status, body))
+        try:
+            models = msgspec.json.decode(body, type=_Models).data
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise StreamError(malformed(f"The list of models cannot be read: {error}")) from None
+        retires = next((each.shutdown_date for each in models if each.id == model), None)
+        return {"retires": retires.isoformat()} if retires else {}

@@ -1,0 +1,20 @@
+"""The Responses protocol."""
+
+from deltaic.plugin import Decoder, HttpRequest, Protocol, Turn
+
+from .request import build_body
+from .stream import ResponsesDecoder
+
+
+class Responses(Protocol):
+    """`openai-responses`. Its one quirk is `cache_marker`, as in `ChatQuirks`."""
+
+    plugin_api = 1
+    lacks = frozenset({"stop", "seed", "penalties", "top_k", "video_input"})
+
+    def build(self, turn: Turn) -> HttpRequest:
+        return HttpRequest(url="/responses", body=build_body(turn))
+
+    def decoder(self, turn: Turn | None) -> Decoder:
+        limit = turn.options.get("max_output_tokens", turn.request.max_tokens) if turn else None
+        return ResponsesDecoder(limit)

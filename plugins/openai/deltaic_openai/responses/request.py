@@ -1,0 +1,166 @@
+"""Writes a Responses request. Nothing is stored upstream, so each one holds the whole history."""
+
+import base64
+from collections.abc import Iterator, Sequence
+
+from deltaic import (
+    Audio,
+    Call,
+    CallResult,
+    ClientAction,
+    Document,
+    Image,
+    Part,
+    Reasoning,
+    Text,
+    UsageError,
+)
+from deltaic.plugin import TOOL_MODES, Request, Turn, encode_json
+
+from ..building import (
+    Json,
+    content,
+    effort,
+    function,
+    given,
+    input_audio,
+    json_schema,
+    result_parts,
+    state_of,
+)
+from .actions import action_output
+
+
+def build_body(turn: Turn) -> Json:
+    request = turn.request
+    choice = request.tool_choice
+    reasons = request.reasoning or turn.profile.supports("reasoning")
+    reasoning = given(effort=effort(turn), summary="auto" if request.reasoning else None)
+    return given(
+        model=turn.model,
+        input=list(_History(turn.quirks.get("cache_marker", "none")).write(request)),
+        stream=request.stream,
+        store=False,
+        include=["reasoning.encrypted_content"] if reasons else None,
+        reasoning=reasoning or None,
+        tools=_tools(turn) or None,
+        tool_choice=choice
+        if choice in (None, *TOOL_MODES)
+        else {"type": "function", "name": choice},
+        parallel_tool_calls=request.parallel_tools,
+        text=_text(request),
+        max_output_tokens=request.max_tokens,
+        temperature=request.temperature,
+        top_p=request.top_p,
+        metadata=request.metadata,
+    )
+
+
+def _tools(turn: Turn) -> list[Json]:
+    # Left unset, `strict` may be taken as true, which makes every property required.
+    tools = [
+        given(
+            type="function", **function(tool), strict=tool.strict, defer_loading=tool.defer or None
+        )
+        for tool in turn.request.tools
+    ]
+    own_search = any(each.get("type") == "tool_search" for each in turn.options.get("tools") or ())
+    if any(tool.defer for tool in turn.request.tools) and not own_search:
+        tools.append({"type": "tool_search"})
+    return tools
+
+
+def _text(request: Request) -> Json | None:
+    if request.schema:
+        return {"format": {"type": "json_schema", **json_schema(request.schema)}}
+    return {"format": {"type": "json_object"}} if request.json_mode else None
+
+
+class _History:
+    """Writes a conversation as input items."""
+
+    def __init__(self, cache_marker: str) -> None:
+        self._cache_marker = cache_marker
+        self._calls: dict[str, Json] = {}
+
+    def write(self, request: Request) -> Iterator[Json]:
+        # A message, since some models put `instructions` after the input, outside the cached prefix.
+        if request.system:
+            yield {"role": "system", "content": self._content(request.system)}
+        for message in request.messages:
+            if message.role == "assistant":
+                yield from self._assistant(message.content)
+            elif message.role == "tool":
+                results = (part for part in message.content if isinstance(part, CallResult))
+                yield from map(self._result, results)
+            else:
+                yield {"role": message.role, "content": self._content(message.content)}
+
+    def _assistant(self, parts: Sequence[Part]) -> Iterator[Json]:
+        """The API rejects reasoning without the item after it, and that item's id without it."""
+        waiting: list[Json] = []
+        reasoned = False
+        for part in parts:
+            kept: Json = state_of(part).get("item", {})
+            if isinstance(part, Reasoning):
+                waiting += [kept] if kept else []
+                continue
+            if isinstance(part, Text | Call) and not (reasoned or waiting):
+                kept = {name: value for name, value in kept.items() if name != "id"}
+            if item := _item(part, kept):
+                if isinstance(part, Call | ClientAction):
+                    self._calls[part.id] = item
+                yield from waiting
+                yield item
+                reasoned, waiting = reasoned or bool(waiting), []
+
+    def _result(self, result: CallResult) -> Json:
+        call = self._calls[result.call_id]
+        if call["type"] in ("function_call", "custom_tool_call"):
+            output = self._content(result_parts(result))
+            item = {"type": f"{call['type']}_output", "call_id": result.call_id, "output": output}
+        else:
+            item = action_output(call, result)
+        return item | given(caller=call.get("caller"))
+
+    def _content(self, parts: Sequence[Part]) -> str | list[Json]:
+        return content(parts, _input_part, self._cache_marker)
+
+
+def _item(part: Part, kept: Json) -> Json:
+    """The item that a part came from. `kept` is what the part itself does not hold of it."""
+    match part:
+        case Text(""):
+            return {}
+        case Text() if "id" not in kept:
+            return {"role": "assistant", "content": part.text, **kept}
+        case Text():
+            said: Json = {"type": "output_text", "text": part.text, "annotations": []}
+            if part.channel == "refusal":
+                said = {"type": "refusal", "refusal": part.text}
+            message = {"type": "message", "role": "assistant", "status": "completed"}
+            return message | {"content": [said], **kept}
+        case Call():
+            call = {"type": "function_call", "call_id": part.id, "name": part.name}
+            return call | {"arguments": encode_json(part.arguments).decode(), **kept}
+        case ClientAction() if "call_id" in kept:
+            return kept | {"call_id": part.id}
+        case Image(data=bytes(data)) if kept:
+            return kept | {"result": base64.b64encode(data).decode()}
+    return kept
+
+
+def _input_part(part: Part) -> Json:
+    match part:
+        case Text():
+            return {"type": "input_text", "text": part.text}
+        case Image():
+            return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
+        case Audio():
+            return input_audio(part)
+        case Document(url=str(url)):
+            return {"type": "input_file", "file_url": url}
+        case Document():
+            name = part.name or "document.pdf"
+            return {"type": "input_file", "filename": name, "file_data": part.as_url()}
+    raise UsageError(f"The Responses protocol cannot carry a part of the kind {part.kind!r}.")
