@@ -14,13 +14,16 @@ from .._contract.messages import Message, Messages
 from .._contract.request import Request
 from .._contract.response import Response
 from .._decoding.emitter import Emitter
+from .._findings.finding import Finding
 from .._plugins import loader
 from .._plugins.provider import Provider
+from .._plugins.turn import Turn
 from .._transport.link import Link, run_blocking
 from .ask import Ask, Options, read_ask
 from .attempts import TurnFlow
-from .flow import Flow, new_request_id
+from .flow import Flow
 from .planning import Planner
+from .queries import describe, search
 from .registry import Registry, split
 from .settings import ConfigPath, load_settings
 from .streams import AsyncStream, Stream
@@ -28,8 +31,12 @@ from .streams import AsyncStream, Stream
 if TYPE_CHECKING:
     from .._transport.blocking import BlockingNetwork
     from .._transport.evented import Networks
+    from .probing import Probe
 
 S = TypeVar("S", AsyncStream, Stream)
+
+_DESCRIBE_SECONDS = 30
+_PROBE_SECONDS = 120
 
 
 class BaseClient(ABC, Generic[S]):
@@ -64,7 +71,7 @@ class BaseClient(ABC, Generic[S]):
     def stream(self, model: str, messages: Messages | Request, **options: Unpack[Options]) -> S:
         """Stream one answer. Raises `UsageError` or `Refusal` here, before anything is sent."""
         ask = self._ask(model, messages, options)
-        return self._open(ask, TurnFlow(ask, self._planner, self._hooks, new_request_id()))
+        return self._open(ask, TurnFlow(ask, self._planner, self._hooks, ask.choices.request_id))
 
     def run(
         self,
@@ -85,7 +92,7 @@ class BaseClient(ABC, Generic[S]):
         if max_steps < 1 or not all(isinstance(each, bool) for each in (approvals or {}).values()):
             raise UsageError("max_steps must be 1 or more, and each approval True or False.")
         ask: Ask = self._ask(model, messages, options)
-        request_id = new_request_id()
+        request_id = ask.choices.request_id
         later = {k: v for k, v in options.items() if k not in ("system", "tools", "tool_choice")}
 
         def next_turn(added: list[Message], sequence: int, index: int) -> TurnFlow:
@@ -110,14 +117,71 @@ class BaseClient(ABC, Generic[S]):
         self, model: str, messages: Messages | Request = "?", **options: Unpack[Options]
     ) -> Plan:
         """What a request would do, or a `Refusal`. It sends nothing and needs no key."""
+        return self.turn(model, messages, **options).plan
+
+    def turn(self, model: str, messages: Messages | Request, **options: Unpack[Options]) -> Turn:
+        """For plugins: the planned turn, whose `build()` gives the request for the wire."""
         ask = self._ask(model, messages, options)
-        return self._planner.turn(ask, self._planner.plan(ask, model)).plan
+        return self._planner.turn(ask, self._planner.plan(ask, model))
+
+    def provider(self, name: str) -> Provider:
+        """For plugins: the provider that this client calls by that name."""
+        return self._registry.target(name.lower()).provider
 
     def capabilities(self, model: str, protocol: str | None = None) -> Profile:
-        """What is known of a model over a protocol, by default the provider's usual one."""
+        """What is known of a model over a protocol, by default the first that serves it."""
+        if protocol is None:
+            return self.profiles(model)[0]
         provider, name = split(model)
         target = self._registry.target(provider)
         return self._registry.profile(target, name, target.protocols("chat", protocol)[0])
+
+    def profiles(self, model: str, *, findings: bool = True) -> list[Profile]:
+        """`capabilities` over each protocol that the planner may choose.
+
+        With `findings=False`, what the endpoint said and what probes found is left out.
+        """
+        provider, name = split(model)
+        return self._registry.profiles(self._registry.target(provider), name, findings=findings)
+
+    def models(
+        self, *capabilities: str, provider: str | None = None, context_tokens: int = 0
+    ) -> list[Profile]:
+        """The installed providers' models that are known to have these capabilities together.
+
+        Each profile is for the first protocol on which they hold. `context_tokens` is a minimum.
+        """
+        return search(self._registry, capabilities, provider, context_tokens)
+
+    def findings(self, model: str) -> list[Finding]:
+        """What probes have found out about a model, each with any drift since."""
+        provider, name = split(model)
+        return list(self._registry.target(provider).ledger.findings(name))
+
+    def probe_requests(
+        self, model: str, *, protocol: str | None = None, only: Iterable[str] = ()
+    ) -> int:
+        """The most requests that `probe` would send with these arguments."""
+        return self._new_probe(model, protocol, only).requests
+
+    def _new_probe(self, model: str, protocol: str | None, only: Iterable[str]) -> "Probe":
+        from .probing import Probe
+
+        return Probe(self._registry, self._hooks, model, protocol, only)
+
+    async def _probe(
+        self, model: str, protocol: str | None, only: Iterable[str], seconds: float
+    ) -> list[Finding]:
+        limits = replace(self.settings.limits, first_content_seconds=seconds, idle_seconds=seconds)
+        try:
+            return await self._new_probe(model, protocol, only).run(self.link, limits)
+        finally:
+            self._planner.forget()
+
+    async def _describe(self, model: str, protocol: str | None, seconds: float) -> Profile:
+        await describe(self._registry, model, await self._link(), seconds)
+        self._planner.forget()
+        return self.capabilities(model, protocol)
 
     def _ask(self, model: str, messages: Messages | Request, options: Mapping[str, Any]) -> Ask:
         if options.get("retries") is None:
@@ -125,10 +189,11 @@ class BaseClient(ABC, Generic[S]):
         return read_ask(model, messages, options)
 
     def _open(self, ask: Ask, flow: Flow) -> S:
-        return self._stream_type(flow, self._link, raise_on_error=ask.choices.raise_on_error)
+        return self._stream_type(flow, self.link, raise_on_error=ask.choices.raise_on_error)
 
     @abstractmethod
-    async def _link(self) -> Link: ...
+    async def link(self) -> Link:
+        """For plugins: a link over this client's connections, for `Provider.send`."""
 
 
 class AsyncClient(BaseClient[AsyncStream]):
@@ -141,6 +206,26 @@ class AsyncClient(BaseClient[AsyncStream]):
     ) -> Response:
         """The whole answer, or a `StreamError`."""
         return await self.stream(model, messages, **options).result()
+
+    async def describe(
+        self, model: str, protocol: str | None = None, *, seconds: float = _DESCRIBE_SECONDS
+    ) -> Profile:
+        """`capabilities`, after asking the endpoint. This client's plans then use its answer."""
+        return await self._describe(model, protocol, seconds)
+
+    async def probe(
+        self,
+        model: str,
+        *,
+        protocol: str | None = None,
+        only: Iterable[str] = (),
+        seconds: float = _PROBE_SECONDS,
+    ) -> list[Finding]:
+        """Test a model with small requests, and cache what they show for every later plan.
+
+        `only` names the capabilities to test. `seconds` bounds each wait for the server.
+        """
+        return await self._probe(model, protocol, only, seconds)
 
     async def aclose(self) -> None:
         if "_networks" in vars(self):
@@ -158,7 +243,7 @@ class AsyncClient(BaseClient[AsyncStream]):
 
         return Networks(self.settings.limits)
 
-    async def _link(self) -> Link:
+    async def link(self) -> Link:
         return await self._networks.link()
 
 
@@ -172,6 +257,26 @@ class Client(BaseClient[Stream]):
     ) -> Response:
         """The whole answer, or a `StreamError`."""
         return self.stream(model, messages, **options).result()
+
+    def describe(
+        self, model: str, protocol: str | None = None, *, seconds: float = _DESCRIBE_SECONDS
+    ) -> Profile:
+        """`capabilities`, after asking the endpoint. This client's plans then use its answer."""
+        return run_blocking(self._describe(model, protocol, seconds))
+
+    def probe(
+        self,
+        model: str,
+        *,
+        protocol: str | None = None,
+        only: Iterable[str] = (),
+        seconds: float = _PROBE_SECONDS,
+    ) -> list[Finding]:
+        """Test a model with small requests, and cache what they show for every later plan.
+
+        `only` names the capabilities to test. `seconds` bounds each wait for the server.
+        """
+        return run_blocking(self._probe(model, protocol, only, seconds))
 
     def close(self) -> None:
         if "_network" in vars(self):
@@ -189,5 +294,5 @@ class Client(BaseClient[Stream]):
 
         return BlockingNetwork(self.settings.limits)
 
-    async def _link(self) -> Link:
+    async def link(self) -> Link:
         return self._network.link()
