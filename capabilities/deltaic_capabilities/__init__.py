@@ -1,13 +1,13 @@
 """What models can do, and how to meet a request with that. No I/O, no clock, no settings."""
 
-from ._errors import DeltaicError, ManifestError, UsageError, suggest
+from ._errors import DeltaicError, ManifestError, UsageError, nearest, suggest
 from ._manifest import Endpoint, Manifest, Rule, Source, parse_manifest
 from ._plan import Needs, OnMissing, Plan, Policy, Reason, Refusal, Step, issuer
 from ._planner import plan
-from ._profile import VALUES, Fact, Layer, Profile, layer_from, resolve
-from ._schemas import Feature, features, fit
+from ._profile import VALUES, Fact, Layer, Profile, fact_name, layer_from, resolve
+from ._schemas import Feature, features, fit, rooted
 from ._strategies import STRATEGIES, Strategy
-from ._vocabulary import CAPABILITIES, TASKS, Support, capability_name
+from ._vocabulary import CAPABILITIES, TASKS, Support, capability_name, pair
 
 __all__ = [
     "CAPABILITIES",
@@ -35,12 +35,16 @@ __all__ = [
     "Support",
     "UsageError",
     "capability_name",
+    "fact_name",
     "features",
     "fit",
     "issuer",
     "layer_from",
+    "nearest",
+    "pair",
     "parse_manifest",
     "plan",
     "resolve",
+    "rooted",
     "suggest",
 ]

@@ -15,9 +15,15 @@ class ManifestError(DeltaicError):
     """A manifest cannot be read."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence, led by a space, that names the nearest known name. Empty if none is near."""
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is most like this one, in any letter case, if any is near."""
     from difflib import get_close_matches
 
-    matches = get_close_matches(name.lower()[:200], list(known), n=1)
-    return f" Did you mean {matches[0]!r}?" if matches else ""
+    spellings = {each.lower(): each for each in known}
+    matches = get_close_matches(name.lower()[:200], spellings, n=1)
+    return spellings[matches[0]] if matches else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence, led by a space, that names the nearest known name. Empty if none is near."""
+    return f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""

@@ -2,16 +2,21 @@
 
 import datetime
 import hashlib
+import re
 import tomllib
-from typing import Any
+from collections import defaultdict
+from functools import cached_property
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ._errors import ManifestError, suggest
 from ._vocabulary import capability_name
 
 FORMAT = 1
+
+_Count = Annotated[int, Meta(gt=0)]
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -47,9 +52,9 @@ class Endpoint(_Table, frozen=True, kw_only=True):
 class Values(_Table, frozen=True, kw_only=True):
     """The facts that are not a yes or a no."""
 
-    context_tokens: int | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    context_tokens: _Count | None = None
+    input_tokens: _Count | None = None
+    output_tokens: _Count | None = None
     max_tools: int | None = None
     schema_keywords: tuple[str, ...] | None = None
     """What strict mode enforces: `keyword`, `keyword=value`, and the shapes that it accepts."""
@@ -69,25 +74,28 @@ class Rule(Values, frozen=True, kw_only=True):
     supported: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
+    default_api_version: str | None = None
+    """The API version for these models and protocols, unless the settings name one."""
     quirks: dict[str, Any] = {}
     """Wire details for the protocol. They are not capabilities and never affect a plan."""
 
     def __post_init__(self) -> None:
-        for name in (*self.supported, *self.unsupported, *self.unknown):
-            capability_name(name)
+        states: dict[str, str] = {}
+        for state in ("supported", "unsupported", "unknown"):
+            for name in map(capability_name, getattr(self, state)):
+                if states.setdefault(name, state) != state:
+                    raise ValueError(f"One rule calls {name} both {states[name]} and {state}")
 
-    def matches(self, model: str, protocol: str, api_version: str | None) -> bool:
-        return (
-            (not self.models or model in self.models)
-            and (not self.protocols or protocol in self.protocols)
-            and (not self.api_versions or api_version in self.api_versions)
+    def matches(self, protocol: str, api_version: str | None) -> bool:
+        return (not self.protocols or protocol in self.protocols) and (
+            not self.api_versions or api_version in self.api_versions
         )
 
 
-class Manifest(_Table, frozen=True, kw_only=True):
+class Manifest(_Table, frozen=True, kw_only=True, dict=True):
     """One provider's facts. Later rules win: `defaults`, then `catalog`, then `corrections`."""
 
-    format: int
+    format: _Count
     provider: str
     version: str
     title: str = ""
@@ -123,7 +131,30 @@ class Manifest(_Table, frozen=True, kw_only=True):
 
     @property
     def models(self) -> list[str]:
-        return sorted({model for rule in self.rules for model in rule.models})
+        return sorted(self._rules_by_model.keys() - {""})
+
+    def lists(self, model: str) -> bool:
+        return model in self._rules_by_model
+
+    def rules_for(self, model: str) -> list[Rule]:
+        """The rules that name a model, and those that name none, in order."""
+        index = self._rules_by_model
+        rules = index.get("", {}) | index.get(model, {})
+        return [rules[position] for position in sorted(rules)]
+
+    def api_version_for(self, model: str, protocol: str) -> str | None:
+        """The API version to use when the settings name none."""
+        rules = reversed(self.rules_for(model))
+        named = (rule.default_api_version for rule in rules if rule.matches(protocol, None))
+        return next(filter(None, named), self.api_version)
+
+    @cached_property
+    def _rules_by_model(self) -> dict[str, dict[int, Rule]]:
+        index: dict[str, dict[int, Rule]] = defaultdict(dict)
+        for position, rule in enumerate(self.rules):
+            for model in rule.models or ("",):
+                index[model][position] = rule
+        return dict(index)
 
     @property
     def digest(self) -> str:
@@ -142,4 +173,7 @@ def parse_manifest(data: bytes, name: str) -> Manifest:
             )
         return msgspec.convert(table, Manifest)
     except (ValueError, msgspec.ValidationError) as error:
-        raise ManifestError(f"{name} is not a valid manifest: {error}") from None
+        fields = (f for each in (Manifest, Rule, Endpoint, Source) for f in each.__struct_fields__)
+        stranger = re.search(r"unknown field `(.*?)`", str(error))
+        hint = suggest(stranger[1], fields) if stranger else ""
+        raise ManifestError(f"{name} is not a valid manifest: {error}.{hint}") from None

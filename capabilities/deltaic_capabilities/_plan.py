@@ -16,6 +16,7 @@ class Needs(Struct, frozen=True, kw_only=True):
     """What a request asks of a model, without its content. Equal needs get equal plans."""
 
     names: tuple[str, ...]
+    task: str = "chat"
     schema_features: tuple[Feature, ...] = ()
     tool_features: tuple[Feature, ...] = ()
     tool_count: int = 0

@@ -24,6 +24,13 @@ _ALLOWED = {
 _STRICT_NEEDS = {"schema", "strict_tools"}
 # When one of two needs must go, these change what the model is asked, not just how it answers.
 _DEAR = {"tools", "image_input", "pdf_input", "audio_input", "video_input", "prefill"}
+_ABOUT_TOOLS = {
+    "forced_tool_choice",
+    "parallel_tools",
+    "serial_tools",
+    "strict_tools",
+    "tool_search",
+}
 
 
 class _Cost(NamedTuple):
@@ -72,10 +79,8 @@ class _Search:
         self, needs: Needs, profile: Profile, policy: Policy, strategies: Sequence[Strategy]
     ) -> None:
         self.needs, self.profile, self.policy = needs, profile, policy
-        self.ways = {
-            need: [each for each in strategies if each.need == need] or [native(need)]
-            for need in needs.names
-        }
+        self.ways = {need: _ways(need, strategies) for need in needs.names}
+        self.served = profile[needs.task].value != "unsupported"
         self.viable = {
             need: [each for each in ways if self._allows(each) and not self._obstacle(each)]
             for need, ways in self.ways.items()
@@ -83,7 +88,7 @@ class _Search:
         self.unmet = sorted(name for name in policy.require if not profile.supports(name))
 
     def best(self) -> tuple[_Cost, tuple[Strategy, ...]] | None:
-        if self.unmet:
+        if self.unmet or not self.served:
             return None
         sound = (each for each in product(*self._candidates()) if not self._conflicts(each))
         return min(((self._cost(each), each) for each in sound), key=lambda x: x[0], default=None)
@@ -92,9 +97,11 @@ class _Search:
         profile = self.profile
 
         def reason(need: str, message: str) -> Reason:
-            model = f"{profile.provider}/{profile.model}"
-            return Reason(model=model, protocol=profile.protocol, need=need, message=message)
+            return Reason(model=profile.name, protocol=profile.protocol, need=need, message=message)
 
+        if not self.served:  # Whatever else it lacks is beside the point.
+            yield reason(self.needs.task, self._state(self.needs.task))
+            return
         for name in self.unmet:
             yield reason(name, f"it is required, but {self._state(name)}")
         for need, viable in self.viable.items():
@@ -106,6 +113,9 @@ class _Search:
 
     def step(self, strategy: Strategy, chosen: Sequence[Strategy]) -> Step:
         ways = self.ways[strategy.need]
+        toolless = any(each.need == "tools" and each.kind == "dropped" for each in chosen)
+        if toolless and strategy.need in _ABOUT_TOOLS:
+            return Step(need=strategy.need, strategy="dropped", why="it is left out with the tools")
         if strategy is ways[0]:
             because = ", ".join(map(self._state, strategy.uses))
         else:
@@ -131,7 +141,8 @@ class _Search:
             yield viable[: next(safe, None)]
 
     def _allows(self, strategy: Strategy) -> bool:
-        pinned = not self.policy.require.isdisjoint(self.ways[strategy.need][0].uses)
+        require, best = self.policy.require, self.ways[strategy.need][0]
+        pinned = strategy.need in require or (best.uses and require.issuperset(best.uses))
         if pinned or self._must_be_enforced(strategy):
             return strategy.kind == "native"
         return strategy.kind in _ALLOWED[self.policy.on_missing]
@@ -155,7 +166,8 @@ class _Search:
 
     def _conflicts(self, chosen: Sequence[Strategy]) -> list[str]:
         used = {name for strategy in chosen for name in strategy.uses}
-        if self.profile.value("reasons_by_default") and "reasoning_off" not in used:
+        can_reason = self.profile["reasoning"].value != "unsupported"
+        if can_reason and self.profile.value("reasons_by_default") and "reasoning_off" not in used:
             used.add("reasoning")
         facts = self.profile.facts
         names = (pair(*two) for two in combinations(sorted(used), 2))
@@ -163,14 +175,23 @@ class _Search:
 
     def _cost(self, chosen: Sequence[Strategy]) -> _Cost:
         dropped = [each.need for each in chosen if each.kind == "dropped"]
+        # A need that is met either way is no reason to leave the preferred protocol.
+        weighty = [
+            each
+            for each in chosen
+            if self.ways[each.need][-1].kind != "hint" and each.need != "serial_tools"
+        ]
+        doubts = sum(len(self._unverified(each)) for each in weighty)
+        doubts += self.profile[self.needs.task].value == "unknown"
         return _Cost(
             dear_drops=len(_DEAR.intersection(dropped)),
             drops=len(dropped),
             emulations=sum(each.kind == "emulated" for each in chosen),
             loses_state=issuer(self.profile.provider, self.profile.protocol)
             not in self.needs.issuers,
-            rank=sum(self.ways[each.need].index(each) for each in chosen if each.kind != "hint"),
-            unverified=sum(len(self._unverified(each)) for each in chosen),
+            rank=sum(self.ways[each.need].index(each) for each in weighty),
+            # What is known of an endpoint is no reason to move a model of which nothing is.
+            unverified=doubts if self.profile.listed else 0,
         )
 
     def _unverified(self, strategy: Strategy) -> tuple[str, ...]:
@@ -180,6 +201,11 @@ class _Search:
         fact = self.profile[name]
         note = f"; {fact.note}" if fact.note and fact.value != "supported" else ""
         return f"{name} is {fact.value} ({fact.citation}{note})"
+
+
+def _ways(need: str, strategies: Sequence[Strategy]) -> list[Strategy]:
+    ways = [each for each in strategies if each.need == need]
+    return ways if any(each.name == "native" for each in ways) else [native(need), *ways]
 
 
 def _protocol_step(chosen: _Search, default: _Search) -> Step:
@@ -192,7 +218,7 @@ def _protocol_step(chosen: _Search, default: _Search) -> Step:
 
 
 def _warnings(needs: Needs, profile: Profile, steps: Sequence[Step]) -> Iterator[str]:
-    model = f"{profile.provider}/{profile.model}"
+    model = profile.name
     for name in dict.fromkeys(name for step in steps for name in step.unverified):
         yield f"It is unknown whether {model} supports {name}, so it is tried unverified."
     limit = profile.value("output_tokens")
@@ -204,7 +230,7 @@ def _warnings(needs: Needs, profile: Profile, steps: Sequence[Step]) -> Iterator
 def _looser_policies(
     needs: Needs, profiles: Sequence[Profile], policy: Policy, strategies: Sequence[Strategy]
 ) -> Iterator[str]:
-    def works(looser: Policy) -> bool:
+    def works(looser: Policy, needs: Needs = needs) -> bool:
         return any(_Search(needs, each, looser, strategies).best() for each in profiles)
 
     choices: tuple[OnMissing, ...] = ("emulate", "drop")
@@ -214,6 +240,11 @@ def _looser_policies(
             break
     if policy.require and works(replace(policy, require=frozenset())):
         yield "leaving out `require`"
-    needs = replace(needs, names=tuple(name for name in needs.names if name != "strict_tools"))
-    if policy.strict and works(replace(policy, strict=False)):
+
+    def without(need: str, *instead: str) -> Needs:
+        return replace(needs, names=(*(name for name in needs.names if name != need), *instead))
+
+    if "reasoning_off" not in needs.names and works(policy, without("reasoning", "reasoning_off")):
+        yield "reasoning=False"
+    if policy.strict and works(replace(policy, strict=False), without("strict_tools")):
         yield "strict=False, where deltaic checks what the provider cannot enforce"

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
 from typing import Any, get_args
 
 import msgspec
@@ -12,6 +13,7 @@ from ._manifest import Manifest, Rule, Source, Values
 from ._vocabulary import CAPABILITIES, Support, capability_name
 
 VALUES = Values.__struct_fields__
+_SUPPORTS = get_args(Support)
 
 
 class Fact(Struct, frozen=True, kw_only=True):
@@ -40,16 +42,21 @@ class Profile(Struct, frozen=True, kw_only=True):
     protocol: str
     api_version: str | None
     listed: bool
-    """Whether the manifest names this model."""
+    """Whether the manifest, or any layer over it, names this model."""
     default_output_tokens: int
     facts: dict[str, Fact]
     quirks: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """The model as a client takes it: `provider/model`."""
+        return f"{self.provider}/{self.model}"
 
     def __getitem__(self, name: str) -> Fact:
         """The fact of that name. One that no layer states is `unknown`."""
         if name in self.facts:
             return self.facts[name]
-        return _UNKNOWN if name in VALUES else self.facts.get(capability_name(name), _UNKNOWN)
+        return self.facts.get(fact_name(name), _UNKNOWN)
 
     def supports(self, capability: str) -> bool:
         """True only if the capability is known to be supported."""
@@ -81,11 +88,11 @@ def resolve(
 ) -> Profile:
     """Lay `layers` over the manifest's facts for a model. Later layers win."""
     protocol = protocol or manifest.protocols[0]
-    api_version = api_version or manifest.api_version
+    api_version = api_version or manifest.api_version_for(model, protocol)
     facts = dict.fromkeys(CAPABILITIES, _UNKNOWN)
     quirks: dict[str, Any] = {}
-    for rule in manifest.rules:
-        if rule.matches(model, protocol, api_version):
+    for rule in manifest.rules_for(model):
+        if rule.matches(protocol, api_version):
             facts.update(_facts(rule, manifest.sources[rule.source]))
             quirks.update(rule.quirks)
     for layer in layers:
@@ -95,7 +102,7 @@ def resolve(
         model=model,
         protocol=protocol,
         api_version=api_version,
-        listed=any(model in rule.models for rule in manifest.rules),
+        listed=manifest.lists(model),
         default_output_tokens=manifest.default_output_tokens,
         facts=facts,
         quirks=quirks,
@@ -106,9 +113,9 @@ def _facts(rule: Rule, source: Source) -> Iterator[tuple[str, Fact]]:
     def fact(value: Any) -> Fact:
         return Fact(value=value, source=source.title, date=source.date, note=rule.note)
 
-    for support in get_args(Support):
-        for name in getattr(rule, support):
-            yield capability_name(name), fact(support)
+    for support in _SUPPORTS:
+        if names := getattr(rule, support):
+            yield from zip(map(capability_name, names), repeat(fact(support)))
     for name in VALUES:
         if (value := getattr(rule, name)) is not None:
             yield name, fact(value)
@@ -120,19 +127,23 @@ def layer_from(
     """Make a layer of a table such as `{"streaming": "unsupported", "output_tokens": 4096}`."""
     layer = {}
     for name, value in table.items():
-        key = name.lower()
         if isinstance(value, Mapping):  # TOML reads a bare `acme.batching` as a nested table.
-            layer.update(layer_from({f"{key}.{k}": v for k, v in value.items()}, source, date))
-            continue
-        if key in VALUES:
-            value = _value(key, value)
-        elif key not in CAPABILITIES and not {"+", "."} & set(key):
-            hint = suggest(key, [*CAPABILITIES, *VALUES])
-            raise UsageError(f"There is no capability or limit {name!r}.{hint}")
+            layer.update(layer_from({f"{name}.{k}": v for k, v in value.items()}, source, date))
         else:
-            key, value = capability_name(key), _support(name, value)
-        layer[key] = Fact(value=value, source=source, date=date)
+            key = fact_name(name)
+            value = _value(key, value) if key in VALUES else _support(name, value)
+            layer[key] = Fact(value=value, source=source, date=date)
     return layer
+
+
+def fact_name(name: str) -> str:
+    """Check the name of a capability or a limit, and return its standard spelling."""
+    if (key := name.strip().lower()) in VALUES:
+        return key
+    if key not in CAPABILITIES and not {"+", "."} & set(key):
+        hint = suggest(key, [*CAPABILITIES, *VALUES])
+        raise UsageError(f"There is no capability or limit {name!r}.{hint}")
+    return capability_name(key)
 
 
 def _value(name: str, value: object) -> Any:
@@ -145,9 +156,9 @@ def _value(name: str, value: object) -> Any:
 def _support(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "supported" if value else "unsupported"
-    if (word := str(value).lower()) in get_args(Support):
+    if (word := str(value).strip().lower()) in _SUPPORTS:
         return word
     raise UsageError(
         f"{name} must be 'supported', 'unsupported' or 'unknown', not {value!r}."
-        + suggest(word, get_args(Support))
+        + suggest(word, _SUPPORTS)
     )

@@ -20,15 +20,20 @@ _MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "defini
 _NESTED = {
     "items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then",
     "else", "contains", "propertyNames", "unevaluatedItems", "unevaluatedProperties",
+    "additionalItems",
 }  # fmt: skip
 _BASIC = {"type", "properties", "required", "items", "additionalProperties", "$defs", "definitions"}
-_STRUCTURAL = {"$ref", "anyOf", "allOf", "prefixItems", "patternProperties"}
+_STRUCTURAL = {"$ref", "$dynamicRef", "anyOf", "allOf", "prefixItems", "patternProperties"}
 _CONSTRAINTS = (_STRUCTURAL | _NESTED | _MAPS) - _BASIC | {
     "enum", "const", "format", "pattern", "minLength", "maxLength", "minimum", "maximum",
     "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems", "uniqueItems",
     "minContains", "maxContains", "minProperties", "maxProperties", "dependentRequired",
+    "dependencies",
 }  # fmt: skip
 _KEPT_NOTES = {"title", "description"}
+_TYPING = {"type", "properties", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+# These test a value and do not describe it, so narrowing what is inside would change their sense.
+_TESTS = {"not", "if", "then", "else", "contains", "dependentSchemas"}
 
 
 class Feature(Struct, frozen=True):
@@ -56,6 +61,7 @@ class Feature(Struct, frozen=True):
 
 def features(schema: Schema) -> tuple[Feature, ...]:
     """Everything in a schema that some strict mode cannot enforce."""
+    schema = rooted(schema)
     found = []
     references: dict[str, set[str]] = {}
     for path, node in _walk(schema, "#"):
@@ -66,8 +72,7 @@ def features(schema: Schema) -> tuple[Feature, ...]:
             for name in node.get("properties", ())
             if name not in required
         ]
-        if _is_object(node) and node.get("additionalProperties", "properties" not in node):
-            found.append(Feature("open-objects", path))
+        found += [Feature("open-objects", place) for place in _open_places(node, path)]
         if isinstance(target := node.get("$ref"), str):
             references.setdefault(_definition(path), set()).add(_definition(target))
     if cycle := _cycle(references):
@@ -77,29 +82,80 @@ def features(schema: Schema) -> tuple[Feature, ...]:
     return tuple(found)
 
 
+def rooted(schema: Schema) -> Schema:
+    """The schema with a reference at its root written out, as for a recursive Pydantic model."""
+    steps = str(schema.get("$ref")).split("/")
+    if len(steps) != 3 or steps[0] != "#" or not isinstance(schema.get(steps[1]), dict):
+        return schema
+    rest = {key: value for key, value in schema.items() if key != "$ref"}
+    target = schema[steps[1]].get(steps[2])
+    constrained = rest.keys() & (_BASIC | _CONSTRAINTS) - {"$defs", "definitions"}
+    return target | rest if isinstance(target, dict) and not constrained else schema
+
+
 def fit(schema: Schema, keywords: Collection[str]) -> Schema:
     """The schema as a strict mode takes it.
 
-    Objects are closed, which only narrows them. A keyword that the mode lacks moves into the
+    Objects are closed, where that only narrows them. A keyword that the mode lacks moves into the
     description, where the model still reads it; the answer is checked against the original.
     """
+    schema = rooted(schema)
+    return _fit(schema, keywords, not any(_shares_keys(node) for _, node in _walk(schema, "#")))
+
+
+def _fit(schema: Schema, keywords: Collection[str], close: bool) -> Schema:
+    def children(key: str) -> Any:
+        closing = close and key not in _TESTS
+        return _map_children(key, schema[key], lambda child: _fit(child, keywords, closing))
+
     fitted: Schema = {}
     moved = {}
     for key, value in schema.items():
-        value = _map_children(key, value, lambda child: fit(child, keywords))
-        if key == "const" and key not in keywords and "enum" in keywords:
-            fitted["enum"] = [value]
-        elif key == "oneOf" and key not in keywords and "anyOf" not in schema:
-            fitted["anyOf"] = value
-        elif key in _BASIC or key in _KEPT_NOTES or _feature(key, value, "").within(keywords):
-            fitted[key] = value
+        if key in _BASIC or key in _KEPT_NOTES or _feature(key, value, "").within(keywords):
+            if key == "const" and key not in keywords and "enum" in keywords:
+                fitted["enum"] = [value]
+            else:
+                fitted.setdefault(key, children(key))
+        elif key == "oneOf" and "anyOf" in keywords and "anyOf" not in schema:
+            fitted["anyOf"] = children(key)
         elif key in _CONSTRAINTS or key == "default":
             moved[key] = value
-    if "properties" in fitted:
+    if close and "properties" in fitted:
         fitted.setdefault("additionalProperties", False)
     if moved:
         fitted["description"] = f"{fitted.get('description', '')} {json.dumps(moved)}".strip()
+    if "$ref" in fitted and len(fitted) > 1 and "anyOf" in keywords and "anyOf" not in fitted:
+        # OpenAI rejects anything beside a reference, even a description.
+        fitted["anyOf"] = [{"$ref": fitted.pop("$ref")}]
     return fitted
+
+
+def _open_places(node: Schema, path: str) -> Iterator[str]:
+    """Where a node admits an object with keys that it does not name, and cannot be closed."""
+    free_keys = node.get("additionalProperties", "properties" not in node) is not False
+    if (_is_object(node) and free_keys) or _shares_keys(node):
+        yield path
+    members = {f"properties/{name}": child for name, child in node.get("properties", {}).items()}
+    if node.get("type") == "array" and "prefixItems" not in node:
+        members["items"] = node.get("items", True)
+    for place, child in members.items():
+        if child is True or (isinstance(child, dict) and _TYPING.isdisjoint(child)):
+            yield f"{path}/{place}"
+
+
+def _shares_keys(node: Schema) -> bool:
+    """Whether one object's keys are named in several places, so that closing any shuts out some."""
+
+    def naming(*keys: str) -> int:
+        values = (node[key] for key in keys if key in node)
+        branches = [b for each in values for b in (each if isinstance(each, list) else [each])]
+        return sum(isinstance(b, dict) and ("properties" in b or "$ref" in b) for b in branches)
+
+    if "properties" not in node:
+        return naming("allOf") > 1
+    required = node["required"] if isinstance(node.get("required"), list) else ()
+    unnamed = any(name not in node["properties"] for name in required)
+    return unnamed or "$ref" in node or naming("allOf", "anyOf", "oneOf", "then", "else") > 0
 
 
 def _feature(key: str, value: object, path: str) -> Feature:

@@ -79,6 +79,11 @@ def _too_many_tools(needs: Needs, profile: Profile) -> str | None:
     return None
 
 
+def _has_no_switch(needs: Needs, profile: Profile) -> str | None:
+    fact = profile["serial_tools"]
+    return f"serial_tools is unsupported ({fact.citation})" if fact.value == "unsupported" else None
+
+
 def _no_such_effort(needs: Needs, profile: Profile) -> str | None:
     efforts = profile.value("reasoning_efforts")
     if needs.effort and efforts and needs.effort not in efforts:
@@ -148,7 +153,7 @@ STRATEGIES = (
     Strategy(need="strict_tools", name="checked", does="deltaic checks the arguments"),
     native("parallel_tools"),
     Strategy(need="parallel_tools", name="one_per_turn", does="the model makes one call a turn"),
-    native("serial_tools", "parallel_tools"),
+    native("serial_tools", "parallel_tools", objection=_has_no_switch),
     Strategy(
         need="serial_tools", name="runtime", does="only the first valid call commits", kind="native"
     ),

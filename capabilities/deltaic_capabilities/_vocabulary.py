@@ -1,5 +1,6 @@
 """The names that manifests, overrides and plans share."""
 
+from functools import lru_cache
 from typing import Literal
 
 from ._errors import UsageError, suggest
@@ -20,6 +21,7 @@ CAPABILITIES = {
     "streaming": "Sends the answer as it is made",
     "tools": "Calls the caller's functions",
     "parallel_tools": "Makes several calls in one turn",
+    "serial_tools": "Has a switch that holds a turn to one call",
     "forced_tool_choice": "Can be made to call a tool",
     "strict_tools": "The provider holds arguments to the tool's schema",
     "tool_search": "Loads deferred tools when it needs them",
@@ -49,6 +51,7 @@ def pair(first: str, second: str) -> str:
     return "+".join(sorted((first, second)))
 
 
+@lru_cache(maxsize=1024)
 def capability_name(name: str) -> str:
     """Check a capability's name and return its standard spelling.
 

@@ -52,6 +52,7 @@ from ._contract.parts import (
 from ._contract.prices import Price, price_of
 from ._contract.request import Tool
 from ._contract.response import Attempt, Drift, FinishReason, Response, RunManifest, Usage
+from ._findings.finding import Finding
 from ._runtime.ask import Options
 from ._runtime.clients import AsyncClient, Client
 from ._runtime.partial import PartialView
@@ -80,6 +81,7 @@ __all__ = [
     "Extension",
     "Fact",
     "Failure",
+    "Finding",
     "Finish",
     "FinishReason",
     "HostedTool",

@@ -14,7 +14,7 @@ from deltaic_capabilities import Refusal, UsageError
 from .._contract.errors import Failure, StreamError, plugin_failure, transport_failure
 from .._contract.events import Event
 from .._contract.limits import Limits
-from .._contract.response import Attempt
+from .._contract.response import Attempt, Drift
 from .._decoding.answer_tool import AnswerTool
 from .._decoding.assembler import Assembler
 from .._decoding.emitter import Emitter
@@ -51,6 +51,8 @@ class TurnFlow(Flow):
         self._observers: list[Any] = []
         self._began: float | None = None
         self._ran_out = False
+        self._assembler: Assembler
+        self._drift: tuple[Drift, ...]
         self._begin(self._targets[0])
 
     async def batches(self, link: Link) -> Batches:
@@ -66,6 +68,8 @@ class TurnFlow(Flow):
                         yield batch
                 failure = self._assembler.failure
                 self._record(failure)
+                if planned.probed:
+                    self._drift = self._planner.notice(planned, self._assembler.resolved_model)
                 if not failure or self._assembler.content.size:
                     self._ran_out = True
                     return
@@ -76,7 +80,12 @@ class TurnFlow(Flow):
 
     def conclude(self) -> list[Event]:
         self._record(None)
-        self._assembler.end(cancelled=not self._ran_out, pause_as="length", attempts=self._attempts)
+        self._assembler.end(
+            cancelled=not self._ran_out,
+            pause_as="length",
+            attempts=self._attempts,
+            drift=self._drift,
+        )
         events = self._assembler.out.take()
         for observer in self._observers:
             try:
@@ -114,6 +123,7 @@ class TurnFlow(Flow):
         """Start afresh. The caller has seen nothing of any earlier attempt, not even `start`."""
         turn = self._turn = self._planner.turn(self._ask, planned)
         plan = turn.plan
+        self._drift = self._planner.notice(planned, None) if planned.probed else ()
         self.run = run_manifest(self._ask, planned.target, plan)
         self._assembler = Assembler(
             Emitter(self._request_id, plan.provider, plan.model, self._first_sequence),

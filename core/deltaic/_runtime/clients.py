@@ -179,7 +179,7 @@ class BaseClient(ABC, Generic[S]):
             self._planner.forget()
 
     async def _describe(self, model: str, protocol: str | None, seconds: float) -> Profile:
-        await describe(self._registry, model, await self._link(), seconds)
+        await describe(self._registry, model, await self.link(), seconds)
         self._planner.forget()
         return self.capabilities(model, protocol)
 

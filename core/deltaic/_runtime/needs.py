@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from deltaic_capabilities import Needs
 
 from .._contract.parts import Call, CallResult, ClientAction
@@ -32,14 +34,15 @@ def survey(
                 call_ids.add(part.id)
             elif isinstance(part, CallResult) and not isinstance(part.content, str):
                 kinds.update(each.kind for each in part.content)
+                cached = cached or any(each.cache for each in part.content)
             elif message.role == "user":
                 kinds.add(part.kind)
 
     declared, chat = request.tools, request.task == "chat"
-    strict = [tools[each.name] for each in declared if each.strict]
+    strict = [each.name for each in declared if each.strict]
     asked = {
         request.task: not chat,
-        "streaming": chat,
+        "streaming": chat and request.stream,
         "tools": declared,
         "forced_tool_choice": declared and request.tool_choice not in (None, "auto", "none"),
         "parallel_tools": declared and request.parallel_tools,
@@ -59,11 +62,19 @@ def survey(
         "prompt_cache": cached,
         "metadata": request.metadata,
     }
-    media = [need for kind, need in MEDIA_NEEDS.items() if kind in kinds]
+    # A media task's name already says what it reads.
+    media = [need for kind, need in MEDIA_NEEDS.items() if chat and kind in kinds]
     needs = Needs(
         names=(*[name for name, wanted in asked.items() if wanted], *media),
+        task=request.task,
         schema_features=answer.features if answer else (),
-        tool_features=tuple([feature for each in strict for feature in each.features]),
+        tool_features=tuple(
+            [
+                replace(each, path=name + each.path)
+                for name in strict
+                for each in tools[name].features
+            ]
+        ),
         tool_count=len(declared),
         effort=request.reasoning if isinstance(request.reasoning, str) else None,
         max_tokens=request.max_tokens,

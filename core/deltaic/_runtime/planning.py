@@ -2,7 +2,7 @@
 
 import datetime
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -12,18 +12,31 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 import deltaic_capabilities as capabilities
-from deltaic_capabilities import Needs, Plan, Policy, Profile, Refusal, Step, UsageError, suggest
+from deltaic_capabilities import (
+    Needs,
+    Plan,
+    Policy,
+    Profile,
+    Refusal,
+    Step,
+    Strategy,
+    UsageError,
+    nearest,
+    suggest,
+)
 
 from .._contract.errors import DeltaicWarning
 from .._contract.limits import Limits
-from .._contract.response import RunManifest
+from .._contract.request import Request
+from .._contract.response import Drift, RunManifest
+from .._findings.finding import in_words
 from .._plugins import hints, loader
 from .._plugins.defaults import merged
 from .._plugins.protocol import Protocol
 from .._plugins.turn import Turn
 from .ask import Ask
 from .history import Fitting
-from .registry import Registry, Target, split
+from .registry import Registry, Target, answers, split
 from .rewrites import REWRITES, Rewrite
 
 _MOST_WARNINGS = 4096
@@ -37,6 +50,8 @@ class Planned(Struct, frozen=True):
     profile: Profile
     plan: Plan
     rewrites: tuple[Rewrite, ...]
+    probed: bool
+    """The model has findings, which a reply may show to be stale."""
 
 
 class Planner:
@@ -56,7 +71,21 @@ class Planner:
         if pinned and model != ask.model:  # A fallback that lacks the protocol uses its own.
             speaks = self.registry.target(split(model)[0]).manifest.protocols
             pinned = pinned if pinned in speaks else None
-        return self._remembered(model, ask.request.task, pinned, ask.needs, ask.policy)
+        planned = self._remembered(model, ask.request.task, pinned, ask.needs, ask.policy)
+        if isinstance(planned, Refusal):  # A fresh one, since raising ties it to a traceback.
+            raise Refusal(planned.reasons, planned.alternatives)
+        return planned
+
+    def profile(self, target: Target, model: str, protocol: Protocol) -> Profile:
+        return self.registry.profile(target, model, protocol)
+
+    def notice(self, planned: Planned, resolved_model: str | None) -> tuple[Drift, ...]:
+        """Hold a model's findings against the model that answered, and return their drift."""
+        target, model = planned.target, planned.plan.model
+        if target.ledger.notice(model, planned.protocol.name, resolved_model):
+            self.forget()
+            self._warn(_drift_warnings(target, model))
+        return target.ledger.drift(model)
 
     def forget(self) -> None:
         """Drop what was worked out from facts that have since changed."""
@@ -64,13 +93,8 @@ class Planner:
         self.registry.profile.cache_clear()
 
     def turn(self, ask: Ask, planned: Planned) -> Turn:
-        target, protocol, profile, plan = (
-            planned.target,
-            planned.protocol,
-            planned.profile,
-            planned.plan,
-        )
-        request = ask.request
+        target, protocol, profile = planned.target, planned.protocol, planned.profile
+        plan, request = planned.plan, ask.request
         for rewrite in planned.rewrites:
             request = rewrite(request, profile)
         if not request.tools and (request.tool_choice or request.parallel_tools is not None):
@@ -107,42 +131,44 @@ class Planner:
 
     def warn(self, plan: Plan) -> None:
         """Issue each of a plan's warnings, once for this client."""
-        for warning in plan.warnings:
+        self._warn(plan.warnings)
+
+    def _warn(self, messages: Iterable[str]) -> None:
+        for warning in messages:
             if warning not in self._warned and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(warning)
                 warnings.warn(warning, DeltaicWarning, stacklevel=2)
 
     @cached_property
-    def _strategies(self) -> tuple[list[capabilities.Strategy], dict[tuple[str, str], Rewrite]]:
-        added = [each for found in self._hooks.deltaic_strategies() for each in found]
-        rewrites = dict(REWRITES)
-        for strategy, change in added:
-            rewrites[strategy.need, strategy.name] = lambda request, _, change=change: change(
-                request
-            )  # type: ignore[misc]
+    def _strategies(self) -> tuple[list[Strategy], dict[tuple[str, str], Rewrite]]:
+        offers = answers(self._hooks.deltaic_strategies, lambda found: list(map(_offer, found)))
+        added = [each for offer in offers for each in offer]
+        rewrites = REWRITES | {(each.need, each.name): rewrite for each, rewrite in added}
         natives = [each for each in capabilities.STRATEGIES if each.kind == "native"]
         others = [each for each in capabilities.STRATEGIES if each.kind != "native"]
         return [*natives, *(strategy for strategy, _ in added), *others], rewrites
 
     def _plan(
         self, model: str, task: str, pinned: str | None, needs: Needs, policy: Policy
-    ) -> Planned:
+    ) -> Planned | Refusal:
         provider, name = split(model)
         target = self.registry.target(provider)
         strategies, rewrites = self._strategies
 
         def plan_for(name: str, protocols: list[Protocol]) -> Plan:
-            profiles = [self.registry.profile(target, name, each) for each in protocols]
+            profiles = [self.profile(target, name, each) for each in protocols]
             return capabilities.plan(needs, profiles, policy, strategies)
 
         def alternatives() -> Iterator[str]:
             with suppress(Refusal):
-                yield f"protocol={plan_for(name, target.protocols(task, None)).protocol!r}"
+                yield f"protocol={plan_for(name, target.able(task)).protocol!r}"
             for other in reversed(self.registry.models(target)):
                 with suppress(Refusal):
-                    steps = plan_for(other, protocols).steps
-                    if not any(step.unverified or step.strategy == "dropped" for step in steps):
-                        yield f"{provider}/{other}"
+                    plan = plan_for(other, protocols)
+                    profile = self.profile(target, other, target.protocols(task, plan.protocol)[0])
+                    sure = not any(s.unverified or s.strategy == "dropped" for s in plan.steps)
+                    if sure and profile.supports(task) and not _retired(profile):
+                        yield profile.name
 
         protocols = target.protocols(task, pinned)
         try:
@@ -150,19 +176,26 @@ class Planner:
         except Refusal as refusal:
             override = f'an override under [models."{provider}/{name}"], if a fact is out of date'
             others = [*refusal.alternatives, *islice(alternatives(), 3), override]
-            raise Refusal(refusal.reasons, others) from None
+            return Refusal(refusal.reasons, others)
         protocol = next(each for each in protocols if each.name == plan.protocol)
-        profile = self.registry.profile(target, name, protocol)
+        profile = self.profile(target, name, protocol)
         plan = replace(plan, warnings=(*self._cautions(target, profile), *plan.warnings))
         found = (rewrites.get((step.need, step.strategy)) for step in plan.steps)
-        return Planned(target, protocol, profile, plan, tuple(filter(None, found)))
+        probed = bool(target.ledger.findings(name))
+        return Planned(target, protocol, profile, plan, tuple(filter(None, found)), probed)
 
     def _cautions(self, target: Target, profile: Profile) -> Iterator[str]:
-        model = f"{target.name}/{profile.model}"
+        model, listed = profile.name, target.manifest.models
         if not profile.listed and (hint := suggest(profile.model, self.registry.models(target))):
             yield f"{model} is not in the manifest, and is tried as named.{hint}"
-        if (retires := profile.value("retires")) and retires <= datetime.date.today():
+        overridden = self.registry.overridden(target)
+        for other in () if profile.model in overridden else overridden:
+            if other not in listed and nearest(other, listed) == profile.model:
+                place = f'[models."{target.name}/{other}"]'
+                yield f"{place} overrides a model that is not listed. Did you mean {model!r}?"
+        if _retired(profile):
             yield f"{model} is retired ({profile['retires'].citation}), and is tried anyway."
+        yield from _drift_warnings(target, profile.model)
 
     def _check_addressee(self, name: str) -> None:
         known = [*self.registry.providers, *loader.installed("protocols")]
@@ -171,6 +204,23 @@ class Planner:
                 "provider_options and provider_headers are keyed by provider or protocol, and "
                 f"{name!r} is neither.{suggest(name, known)}"
             )
+
+
+def _offer(offer: tuple[Strategy, Callable[[Request], Request]]) -> tuple[Strategy, Rewrite]:
+    strategy, change = offer
+    return strategy, lambda request, profile: change(request)
+
+
+def _retired(profile: Profile) -> bool:
+    return bool((retires := profile.value("retires")) and retires <= datetime.date.today())
+
+
+def _drift_warnings(target: Target, model: str) -> Iterator[str]:
+    if drift := target.ledger.drift(model):
+        yield (
+            f"Since {target.name}/{model} was probed, {in_words(drift)}. What the probe found "
+            "counts as unknown until `deltaic probe` is run again."
+        )
 
 
 def run_manifest(ask: Ask, target: Target, plan: Plan) -> RunManifest:

@@ -1,9 +1,11 @@
 """The registry: a client's providers, and what it knows of their models."""
 
-from collections.abc import Iterator, Mapping
+import datetime
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,44 +20,72 @@ from deltaic_capabilities import (
     suggest,
 )
 
-from .._contract.errors import PluginError, SettingsError
+from .._contract.errors import DeltaicWarning, PluginError, SettingsError
+from .._findings.finding import Basis
+from .._findings.ledger import Ledger
+from .._findings.store import Store
 from .._plugins import hints, loader
 from .._plugins.inprocess import IN_PROCESS
 from .._plugins.protocol import Protocol
 from .._plugins.provider import Provider
 from .settings import Settings, provider_settings
 
+T = TypeVar("T")
+
+_BY_PREFERENCE = ("supported", "unknown", "unsupported")
+
 
 class Target:
     """A provider under the name by which this client calls it."""
 
-    def __init__(self, name: str, provider: Provider, plugin_version: str | None) -> None:
+    def __init__(
+        self, name: str, provider: Provider, plugin_version: str | None, store: Store
+    ) -> None:
         self.name, self.provider, self.plugin_version = name, provider, plugin_version
         self.manifest = provider.manifest
+        # With the type in the key, a fake that stands in for a provider sees none of its findings.
+        self.ledger = Ledger(store, f"{name}:{self.manifest.provider}", self._basis)
+        self.described: dict[str, Layer] = {}
+        """What the endpoint said of each model that it was asked about."""
 
     @cached_property
     def manifest_digest(self) -> str:
         return self.manifest.digest
 
     def protocols(self, task: str, pinned: str | None) -> list[Protocol]:
-        """The protocols that could carry a task, the preferred one first."""
-        names = self.manifest.protocols
+        """The protocols that a task may take, the preferred one first."""
         if pinned:
-            if pinned not in names:
-                raise UsageError(
-                    f"{self.name} does not speak {pinned!r}.{suggest(pinned, names)} "
-                    f"It speaks {', '.join(names)}."
-                )
-            return [_protocol(pinned)]
-        if (usual := self.provider.settings.protocol) and task in self.protocols(task, usual)[
-            0
-        ].serves:
+            return [self._spoken(pinned)]
+        if (usual := self.provider.settings.protocol) and task in self._spoken(usual).serves:
             return [_protocol(usual)]
-        usable = [_protocol(names[0])]
-        for name in names[1:]:
+        return self.able(task)
+
+    def able(self, task: str) -> list[Protocol]:
+        """The installed protocols that could carry a task, whatever the settings say."""
+        default, *others = self.manifest.protocols
+        usable = [_protocol(default)]
+        for name in others:
             with suppress(PluginError):  # Only the default protocol has to be installed.
                 usable.append(_protocol(name))
         return [each for each in usable if task in each.serves] or usable[:1]
+
+    def _spoken(self, name: str) -> Protocol:
+        if name not in (names := self.manifest.protocols):
+            raise UsageError(
+                f"{self.name} does not speak {name!r}.{suggest(name, names)} "
+                f"It speaks {', '.join(names)}."
+            )
+        return _protocol(name)
+
+    def _basis(self) -> Basis:
+        provider = self.provider
+        version = provider.settings.api_version
+        endpoint = provider.base_url + (f" (API version {version})" if version else "")
+        return Basis(
+            endpoint=provider.redact(endpoint),
+            plugin_version=self.plugin_version,
+            manifest_digest=self.manifest_digest,
+        )
 
 
 def _protocol(name: str) -> Protocol:
@@ -67,7 +97,11 @@ class Registry:
 
     def __init__(self, settings: Settings, given: Mapping[str, Provider], hooks: Any) -> None:
         self._settings, self._hooks = settings, hooks
-        self._targets = {name.lower(): Target(name.lower(), p, None) for name, p in given.items()}
+        self._store = Store(settings.cache_dir)
+        self._targets = {
+            name.lower(): Target(name.lower(), provider, None, self._store)
+            for name, provider in given.items()
+        }
         self._overrides: dict[tuple[str, str], Layer] = {}
         self.profile = lru_cache(maxsize=1024)(self._profile)
         for name, table in settings.providers.items():
@@ -97,15 +131,40 @@ class Registry:
             plugin, manifest = loader.load("providers", kind), loader.load_manifest(kind)
             settings = provider_settings(name, table, plugin.Settings, manifest.endpoint)
             provider = plugin(name, manifest, settings)
-            self._targets.setdefault(name, Target(name, provider, loader.provider_version(kind)))
+            version = loader.provider_version(kind)
+            self._targets.setdefault(name, Target(name, provider, version, self._store))
         return self._targets[name]
 
     def models(self, target: Target) -> list[str]:
-        """The models that a manifest or the user's overrides name."""
-        own = (model for name, model in self._overrides if name == target.name)
-        return sorted({*target.manifest.models, *own})
+        """The models that the manifest, the endpoint, a probe or the user's overrides name."""
+        learned = (*target.described, *target.ledger.models)
+        return sorted({*target.manifest.models, *learned, *self.overridden(target)})
 
-    def _profile(self, target: Target, model: str, protocol: Protocol) -> Profile:
+    def overridden(self, target: Target) -> list[str]:
+        return [model for name, model in self._overrides if name == target.name]
+
+    def profiles(self, target: Target, model: str, *, findings: bool = True) -> list[Profile]:
+        """A model's profile over each protocol that may serve it, the one to expect first."""
+        tasks = ("chat", *TASKS)
+        protocols = dict.fromkeys(p for task in tasks for p in target.protocols(task, None))
+        profiles = [self.profile(target, model, each, findings=findings) for each in protocols]
+
+        def doubt(profile: Profile) -> tuple[int, int]:
+            ranks = [_BY_PREFERENCE.index(profile[task].value) for task in tasks]
+            return min(ranks), ranks[0]
+
+        return sorted(profiles, key=doubt)
+
+    def learn(self, target: Target, model: str, table: Mapping[str, Any]) -> None:
+        """Lay what the endpoint says of a model over the manifest."""
+        try:
+            target.described[model] = layer_from(table, "the endpoint", datetime.date.today())
+        except UsageError as error:
+            raise PluginError(f"{target.name} gave an unusable description: {error}") from None
+
+    def _profile(
+        self, target: Target, model: str, protocol: Protocol, *, findings: bool = True
+    ) -> Profile:
         settings = target.provider.settings
         profile = resolve(
             target.manifest,
@@ -113,16 +172,30 @@ class Registry:
             protocol.name,
             provider=target.name,
             api_version=settings.api_version,
-            layers=self._layers(target, model, protocol),
+            layers=self._layers(target, model, protocol, findings),
         )
-        listed = profile.listed or (target.name, model) in self._overrides
+        listed = (
+            profile.listed
+            or (target.name, model) in self._overrides
+            or model in target.described
+            or bool(target.ledger.findings(model))
+        )
         return replace(profile, listed=listed, quirks=profile.quirks | settings.quirks)
 
-    def _layers(self, target: Target, model: str, protocol: Protocol) -> Iterator[Layer]:
-        for table in self._hooks.deltaic_declare_capabilities(
-            provider=target.name, model=model, protocol=protocol.name
-        ):
-            yield layer_from(table, "a plugin's hook")
+    def _layers(
+        self, target: Target, model: str, protocol: Protocol, findings: bool
+    ) -> Iterator[Layer]:
+        yield from answers(
+            self._hooks.deltaic_declare_capabilities,
+            lambda table: layer_from(table, "a plugin's hook"),
+            provider=target.name,
+            model=model,
+            protocol=protocol.name,
+        )
+        if findings:
+            yield _described(target, model, protocol.name)
+            found = target.ledger.findings(model)
+            yield {each.capability: each.fact for each in found if each.protocol == protocol.name}
         yield self._overrides.get((target.name, model), {})
         # No claim can give a wire format a field that it does not have.
         lacking = Fact(value="unsupported", source=f"the {protocol.name} protocol")
@@ -135,6 +208,33 @@ class Registry:
                 f"{place}: there is no provider {name!r}.{hints.not_installed(name, known)} "
                 "A provider under a name of your own needs a `type`."
             )
+
+
+def _described(target: Target, model: str, protocol: str) -> Layer:
+    """An endpoint speaks of the model, so it cannot undo what one protocol or version lacks."""
+    if not (layer := target.described.get(model)):
+        return {}
+    version = target.provider.settings.api_version or target.manifest.api_version_for(
+        model, protocol
+    )
+    lacking = {
+        name
+        for rule in target.manifest.rules_for(model)
+        if (rule.protocols or rule.api_versions) and rule.matches(protocol, version)
+        for name in rule.unsupported
+    }
+    return {k: fact for k, fact in layer.items() if k not in lacking or fact.value == "unsupported"}
+
+
+def answers(hook: Any, read: Callable[[Any], T], **arguments: object) -> Iterator[T]:
+    """Each plugin's answer to a hook. They are called one by one, so that one can fail alone."""
+    for each in hook.get_hookimpls():
+        try:
+            if (answer := each.function(*(arguments[name] for name in each.argnames))) is not None:
+                yield read(answer)
+        except Exception as error:
+            message = f"{hook.name} of the plugin {each.plugin_name!r} is passed over: {error}"
+            warnings.warn(message, DeltaicWarning, stacklevel=2)
 
 
 def split(model: str) -> tuple[str, str]:

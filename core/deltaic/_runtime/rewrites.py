@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from deltaic_capabilities import Profile, fit
+from deltaic_capabilities import Profile, fit, rooted
 
 from .._contract.json import encode_json
 from .._contract.messages import Message
@@ -35,7 +35,7 @@ def _schema(request: Request) -> Schema:
 
 def _fitted(schema: dict[str, Any], profile: Profile) -> dict[str, Any]:
     keywords = profile.value("schema_keywords")
-    return schema if keywords is None else fit(schema, keywords)
+    return rooted(schema) if keywords is None else fit(schema, keywords)
 
 
 def _enforced_schema(request: Request, profile: Profile) -> Request:
@@ -45,7 +45,8 @@ def _enforced_schema(request: Request, profile: Profile) -> Request:
 
 
 def _guided_schema(request: Request, profile: Profile) -> Request:
-    return replace(request, schema=replace(_schema(request), enforce=False), json_mode=False)
+    schema = _schema(request)
+    return replace(request, schema=Schema(rooted(schema.json_schema), schema.name), json_mode=False)
 
 
 def _strict_tools(request: Request, profile: Profile) -> Request:
@@ -63,7 +64,7 @@ def _forced_tool(request: Request, profile: Profile) -> Request:
     if choice == "none" or not tools:
         choice = ANSWER_TOOL
     if choice in (None, "auto", ANSWER_TOOL):
-        answer = Tool(ANSWER_TOOL, "Give your final answer.", _schema(request).json_schema)
+        answer = Tool(ANSWER_TOOL, "Give your final answer.", rooted(_schema(request).json_schema))
         tools, choice = (*tools, answer), ANSWER_TOOL if choice == ANSWER_TOOL else "required"
     return replace(request, schema=None, json_mode=False, tools=tools, tool_choice=choice)
 
