@@ -1,1 +1,6 @@
-"""Cohere, and its chat protocol."""
+"""Cohere, and version 2 of its chat protocol."""
+
+from .protocol import Chat
+from .provider import Cohere
+
+__all__ = ["Chat", "Cohere"]

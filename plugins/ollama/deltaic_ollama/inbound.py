@@ -1,0 +1,140 @@
+"""Reads a client's request to /api/chat."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from deltaic import Call, CallResult, Image, Message, Part, Reasoning, Text, Tool, UsageError
+from deltaic.plugin import ANY_JSON, Effort, Inbound, Request, Schema, decode_json
+
+from .request import OPTIONS
+
+_IMAGE = re.compile(
+    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8)|(?P<gif>GIF8)|(?P<webp>RIFF.{4}WEBP)", re.S
+)
+
+
+class _Invocation(Struct):
+    name: str
+    arguments: dict[str, Any] | None = None
+
+
+class _Call(Struct):
+    function: _Invocation
+    id: str | None = None
+
+
+class _Message(Struct):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | None = None
+    thinking: str | None = None
+    images: list[bytes] | None = None
+    tool_calls: list[_Call] | None = None
+    tool_name: str | None = None
+    tool_call_id: str | None = None
+
+
+class _Function(Struct):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class _Tool(Struct):
+    function: _Function
+
+
+class _Options(Struct):
+    num_predict: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] | None = None
+
+
+class _Body(Struct):
+    model: str
+    messages: list[_Message]
+    tools: list[_Tool] | None = None
+    format: Literal["", "json"] | dict[str, Any] | None = None
+    think: bool | Effort | None = None
+    options: _Options | None = None
+    stream: bool | None = None
+
+
+def parse(data: bytes) -> Inbound:
+    sent = decode_json(data, ANY_JSON)
+    body = msgspec.convert(sent, _Body)
+    options: dict[str, Any] = {
+        field: value
+        for option, field in OPTIONS.items()
+        if (value := getattr(body.options, option, None)) is not None
+    }
+    if options.get("max_tokens", 1) <= 0:  # Ollama's ways to say that there is no limit.
+        del options["max_tokens"]
+    request = Request(
+        messages=tuple(_history(body.messages)),
+        tools=tuple(_tool(each.function) for each in body.tools or ()),
+        schema=Schema(body.format) if isinstance(body.format, dict) else None,
+        json_mode=body.format == "json",
+        reasoning=body.think,
+        stream=body.stream is not False,
+        **options,
+    )
+    return Inbound(
+        model=body.model,
+        request=request,
+        unknown={
+            name: value for name, value in sent.items() if name not in _Body.__struct_fields__
+        },
+        left_out=[f"options.{name}" for name in sent.get("options") or () if name not in OPTIONS],
+    )
+
+
+def _history(messages: list[_Message]) -> Iterator[Message]:
+    made_ids = (f"call_{number}" for number in count())
+    waiting: list[Call] = []
+    for position, message in enumerate(messages):
+        said: list[Text | Image] = [Text(message.content)] if message.content else []
+        said += [_image(data, position) for data in message.images or ()]
+        if message.role == "tool":
+            content = tuple(said) if message.images else message.content or ""
+            yield Message("tool", (CallResult(_answered(message, waiting, position), content),))
+        elif message.role == "assistant":
+            calls = [
+                Call(call.id or next(made_ids), call.function.name, call.function.arguments or {})
+                for call in message.tool_calls or ()
+            ]
+            waiting += calls
+            thought: list[Part] = [Reasoning(message.thinking)] if message.thinking else []
+            yield Message("assistant", (*thought, *said, *calls))
+        else:
+            yield Message(message.role, tuple(said))
+
+
+def _answered(result: _Message, waiting: list[Call], position: int) -> str:
+    """Take the call that a result is for. Clients give its id, its tool's name, or only order."""
+    for at, call in enumerate(waiting):
+        if result.tool_call_id == call.id or (
+            not result.tool_call_id and result.tool_name in (None, "", call.name)
+        ):
+            return waiting.pop(at).id
+    raise UsageError(f"messages[{position}] is a tool result that answers no call.")
+
+
+def _image(data: bytes, position: int) -> Image:
+    if not (found := _IMAGE.match(data)):
+        raise UsageError(f"messages[{position}].images must be PNG, JPEG, GIF or WebP.")
+    return Image(data=data, media_type=f"image/{found.lastgroup}")
+
+
+def _tool(function: _Function) -> Tool:
+    parameters = function.parameters or {"type": "object", "properties": {}}
+    return Tool(function.name, function.description or "", parameters)

@@ -1,0 +1,28 @@
+"""`ollama-chat`: POST /api/chat, answered in NDJSON."""
+
+from deltaic.plugin import NDJSON, Decoder, Framer, HttpRequest, Protocol, Server, Turn
+
+from .request import chat_body
+from .stream import ChatDecoder
+
+
+class Chat(Protocol):
+    plugin_api = 1
+    lacks = frozenset({
+        "forced_tool_choice", "strict_tools", "tool_search", "prompt_cache", "metadata",
+        "pdf_input", "audio_input", "video_input",
+    })  # fmt: skip
+
+    def build(self, turn: Turn) -> HttpRequest:
+        return HttpRequest(url="/api/chat", body=chat_body(turn.model, turn.request))
+
+    def framer(self) -> Framer:
+        return NDJSON()
+
+    def decoder(self, turn: Turn | None) -> Decoder:
+        return ChatDecoder()
+
+    def server(self) -> Server:
+        from .server import ChatServer
+
+        return ChatServer()
