@@ -1,0 +1,40 @@
+"""Media and other bytes, as Google's JSON carries them."""
+
+from base64 import b64decode, b64encode
+
+import msgspec
+
+from deltaic import Audio, Document, Image, Media, Video
+from deltaic.plugin import media_class
+
+
+def read_media(
+    data: str | None, uri: str | None, media_type: str | None
+) -> Image | Audio | Video | Document | None:
+    """The part for some base64 data or a URI. None if there is neither."""
+    kind = media_class(media_type)
+    if data:
+        return kind(data=from_base64(data), media_type=media_type or "application/octet-stream")
+    return kind(url=uri, media_type=media_type) if uri else None
+
+
+def media_type_of(media: Media) -> str | None:
+    """Google wants a type beside a URL too, so one that was not given comes from the URL's path."""
+    if media.media_type or not media.url:
+        return media.media_type
+    import mimetypes
+
+    guess = mimetypes.guess_type(media.url.partition("?")[0])[0]
+    return guess or ("application/pdf" if isinstance(media, Document) else None)
+
+
+def to_base64(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def from_base64(text: str) -> bytes:
+    """Protobuf's JSON allows either alphabet, with or without padding."""
+    try:
+        return b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+    except ValueError:
+        raise msgspec.ValidationError("Expected base64") from None
