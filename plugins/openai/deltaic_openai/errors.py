@@ -45,10 +45,11 @@ _GENERAL = _by_name(
         "permission": "permission_error data_residency_mismatch",
         "overloaded": "overloaded_error",
         "timeout": "timeout vector_store_timeout",
-        "invalid_request": """invalid_request_error invalid_prompt invalid_image invalid_image_format
-            invalid_base64_image invalid_image_url invalid_image_mode image_too_large
-            image_too_small image_parse_error image_file_too_large unsupported_image_media_type
-            empty_image_file failed_to_download_image image_file_not_found""",
+        "invalid_request": """invalid_request_error invalid_prompt invalid_image
+            invalid_image_format invalid_base64_image invalid_image_url invalid_image_mode
+            image_too_large image_too_small image_parse_error image_file_too_large
+            unsupported_image_media_type empty_image_file
+            failed_to_download_image image_file_not_found""",
     }
 )
 

@@ -3,13 +3,9 @@
 import datetime
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
-from deltaic import Limits, StreamError
-from deltaic.plugin import HttpRequest, Link, Provider, ProviderSettings, malformed
-
-from .errors import read_http_failure
+from deltaic.plugin import HttpRequest, Link, Provider, ProviderSettings
 
 _Id = Annotated[str, Meta(pattern=r"\A[!-~]*\Z")]
 
@@ -48,16 +44,6 @@ class OpenAI(Provider):
 
     async def describe(self, model: str, link: Link) -> dict[str, Any]:
         """The list of models tells when each one retires, and nothing of what it can do."""
-        reply = await self.send(HttpRequest(method="GET", url="/models"), link)
-        try:
-            body = await reply.read_all(Limits().frame_bytes)
-        finally:
-            await reply.aclose()
-        if reply.status >= 300:
-            raise StreamError(read_http_failure(reply.status, body))
-        try:
-            models = msgspec.json.decode(body, type=_Models).data
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise StreamError(malformed(f"The list of models cannot be read: {error}")) from None
+        models = (await self.fetch(HttpRequest(method="GET", url="/models"), link, _Models)).data
         retires = next((each.shutdown_date for each in models if each.id == model), None)
         return {"retires": retires.isoformat()} if retires else {}

@@ -1,6 +1,6 @@
 """The Chat Completions protocol, as OpenAI and every compatible host speak it."""
 
-from deltaic.plugin import Decoder, HttpRequest, Protocol, Turn
+from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
 from .request import build_body
 from .stream import ChatDecoder
@@ -18,3 +18,8 @@ class Chat(Protocol):
 
     def decoder(self, turn: Turn | None) -> Decoder:
         return ChatDecoder()
+
+    def server(self) -> Server:
+        from .server import ChatServer
+
+        return ChatServer()

@@ -1,7 +1,7 @@
 """How one host's Chat Completions requests differ from another's.
 
-A manifest sets these in a rule's `quirks` table, and a user under `[providers.NAME.quirks]`. Replies
-need none: the decoder tells hosts apart by their bytes.
+A manifest sets these in a rule's `quirks` table, and a user under `[providers.NAME.quirks]`.
+Replies need none: the decoder tells hosts apart by their bytes.
 """
 
 from typing import Any, Literal
@@ -43,6 +43,9 @@ class ChatQuirks(Struct, frozen=True, kw_only=True):
       wrote it, gets an empty `reasoning_content` (DeepSeek).
     - `never`: it is left out, for hosts that reject their own reasoning field in a request.
     """
+
+    prefill_marker: Literal["prefix", "continue_final_message", "none"] = "none"
+    """What tells the host to continue a final assistant message: Mistral's field, or vLLM's."""
 
     cache_marker: Literal["cache_control", "prompt_cache_breakpoint", "none"] = "none"
     """The field that marks a content part as the end of a prefix to cache."""

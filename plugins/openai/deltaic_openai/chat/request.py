@@ -64,6 +64,11 @@ def build_body(turn: Turn) -> Json:
         metadata=request.metadata,
         **{quirks.max_tokens_field: request.max_tokens, quirks.seed_field: request.seed},
     )
+    if body["messages"] and body["messages"][-1]["role"] == "assistant":
+        if quirks.prefill_marker == "prefix":
+            body["messages"][-1]["prefix"] = True
+        elif quirks.prefill_marker == "continue_final_message":
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
     body = quirks.extra_body | body | _reasoning(turn, quirks)
     return {name: value for name, value in body.items() if name not in quirks.omit}
 

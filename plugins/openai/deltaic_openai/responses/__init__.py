@@ -1,6 +1,6 @@
 """The Responses protocol."""
 
-from deltaic.plugin import Decoder, HttpRequest, Protocol, Turn
+from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
 from .request import build_body
 from .stream import ResponsesDecoder
@@ -18,3 +18,8 @@ class Responses(Protocol):
     def decoder(self, turn: Turn | None) -> Decoder:
         limit = turn.options.get("max_output_tokens", turn.request.max_tokens) if turn else None
         return ResponsesDecoder(limit)
+
+    def server(self) -> Server:
+        from .server import ResponsesServer
+
+        return ResponsesServer()

@@ -84,7 +84,7 @@ class _History:
         self._calls: dict[str, Json] = {}
 
     def write(self, request: Request) -> Iterator[Json]:
-        # A message, since some models put `instructions` after the input, outside the cached prefix.
+        # Not `instructions`, which some models put after the input, outside the cached prefix.
         if request.system:
             yield {"role": "system", "content": self._content(request.system)}
         for message in request.messages:

@@ -1,0 +1,88 @@
+"""Writes an answer as a Chat Completions reply."""
+
+import time
+from collections.abc import Sequence
+
+from deltaic import Failure, FinishReason, Usage
+from deltaic.plugin import Block, Encoder, Inbound, encode_json
+
+from ..building import Json, given
+from ..serving import error_object, wire_reason
+
+_FIELDS = {"text": "content", "refusal": "refusal", "reasoning": "reasoning_content"}
+
+
+class ChatEncoder(Encoder):
+    def __init__(self, inbound: Inbound, reply_id: str, model: str) -> None:
+        super().__init__(inbound, reply_id, model)
+        self._head = {"id": f"chatcmpl-{reply_id}", "created": int(time.time()), "model": model}
+        self._prefix = (
+            b"data: " + encode_json(self._head | {"object": "chat.completion.chunk"})[:-1]
+        )
+        self._call_index = -1
+
+    def begin(self, usage: Usage) -> bytes:
+        return self._chunk({"role": "assistant"})
+
+    def open(self, block: Block) -> bytes:
+        if block.kind != "call":
+            return b""
+        self._call_index += 1
+        return self._chunk({"tool_calls": [{"index": self._call_index, **_call(block, "")}]})
+
+    def delta(self, block: Block, text: str) -> bytes:
+        if block.kind != "call":
+            return self._chunk({_FIELDS[block.kind]: text})
+        fragment = {"index": self._call_index, "function": {"arguments": text}}
+        return self._chunk({"tool_calls": [fragment]})
+
+    def close(self, block: Block) -> bytes:
+        return b""
+
+    def finish(self, blocks: Sequence[Block], reason: FinishReason, usage: Usage) -> bytes:
+        frames = self._chunk({}, wire_reason(blocks, reason))
+        if self.inbound.context and (counts := _usage(usage)):
+            frames += b'%b,"choices":[],"usage":%b}\n\n' % (self._prefix, encode_json(counts))
+        return frames + b"data: [DONE]\n\n"
+
+    def fail(self, failure: Failure) -> bytes:
+        return b"data: %b\n\n" % encode_json({"error": error_object(failure)})
+
+    def keepalive(self) -> bytes:
+        return b": keep-alive\n\n"  # Vercel's AI SDK reports any other event as an error.
+
+    def whole(self, blocks: Sequence[Block], reason: FinishReason, usage: Usage) -> bytes:
+        message: Json = {"role": "assistant", "content": None, "refusal": None}
+        for kind, field in _FIELDS.items():
+            if text := "".join(block.text for block in blocks if block.kind == kind):
+                message[field] = text
+        if calls := [_call(block, block.text) for block in blocks if block.kind == "call"]:
+            message["tool_calls"] = calls
+        choice = {"index": 0, "message": message, "finish_reason": wire_reason(blocks, reason)}
+        reply = given(object="chat.completion", choices=[choice], usage=_usage(usage))
+        return encode_json(self._head | reply)
+
+    def _chunk(self, delta: Json, reason: str | None = None) -> bytes:
+        choice = encode_json({"index": 0, "delta": delta, "finish_reason": reason})
+        return b'%b,"choices":[%b]}\n\n' % (self._prefix, choice)
+
+
+def _call(block: Block, arguments: str) -> Json:
+    function = {"name": block.name, "arguments": arguments}
+    return {"id": block.id, "type": "function", "function": function}
+
+
+def _usage(usage: Usage) -> Json | None:
+    if usage.input_tokens is None and usage.output_tokens is None:
+        return None
+    inputs, outputs = usage.input_tokens or 0, usage.output_tokens or 0
+    cache = given(
+        cached_tokens=usage.cache_read_tokens, cache_write_tokens=usage.cache_write_tokens
+    )
+    return given(
+        prompt_tokens=inputs,
+        completion_tokens=outputs,
+        total_tokens=inputs + outputs,
+        prompt_tokens_details=cache or None,
+        completion_tokens_details=given(reasoning_tokens=usage.reasoning_tokens) or None,
+    )
