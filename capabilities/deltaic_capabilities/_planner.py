@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ._plan import Needs, OnMissing, Plan, Policy, Reason, Refusal, Step, issuer
+from ._plan import Needs, Plan, Policy, Reason, Refusal, Step, issuer
 from ._profile import Profile
 from ._strategies import STRATEGIES, Strategy, cannot_enforce, native, unenforced
 from ._vocabulary import pair
@@ -31,6 +31,10 @@ _ABOUT_TOOLS = {
     "strict_tools",
     "tool_search",
 }
+
+_EMULATE, _DROP = "on_missing='emulate'", "on_missing='drop'"
+_UNREQUIRE, _UNREASON = "leaving out `require`", "reasoning=False"
+_UNSTRICT = "strict=False, where deltaic checks what the provider cannot enforce"
 
 
 class _Cost(NamedTuple):
@@ -230,21 +234,32 @@ def _warnings(needs: Needs, profile: Profile, steps: Sequence[Step]) -> Iterator
 def _looser_policies(
     needs: Needs, profiles: Sequence[Profile], policy: Policy, strategies: Sequence[Strategy]
 ) -> Iterator[str]:
-    def works(looser: Policy, needs: Needs = needs) -> bool:
-        return any(_Search(needs, each, looser, strategies).best() for each in profiles)
+    """The smallest sets of changes to the options under which there would be a plan."""
+    changes = {
+        _EMULATE: policy.on_missing == "refuse",
+        _DROP: policy.on_missing != "drop",
+        _UNREQUIRE: bool(policy.require),
+        _UNREASON: "reasoning_off" not in needs.names,
+        _UNSTRICT: policy.strict,
+    }
 
-    choices: tuple[OnMissing, ...] = ("emulate", "drop")
-    for choice in choices:
-        if works(replace(policy, on_missing=choice)):
-            yield f"on_missing={choice!r}"
-            break
-    if policy.require and works(replace(policy, require=frozenset())):
-        yield "leaving out `require`"
+    def works(made: Sequence[str]) -> bool:
+        on_missing = "emulate" if _EMULATE in made else policy.on_missing
+        looser = Policy(
+            on_missing="drop" if _DROP in made else on_missing,
+            require=frozenset() if _UNREQUIRE in made else policy.require,
+            strict=policy.strict and _UNSTRICT not in made,
+        )
+        names = [name for name in needs.names if name != "strict_tools" or _UNSTRICT not in made]
+        if _UNREASON in made:
+            names = [*(name for name in names if name != "reasoning"), "reasoning_off"]
+        changed = replace(needs, names=tuple(names))
+        return any(_Search(changed, each, looser, strategies).best() for each in profiles)
 
-    def without(need: str, *instead: str) -> Needs:
-        return replace(needs, names=(*(name for name in needs.names if name != need), *instead))
-
-    if "reasoning_off" not in needs.names and works(policy, without("reasoning", "reasoning_off")):
-        yield "reasoning=False"
-    if policy.strict and works(replace(policy, strict=False), without("strict_tools")):
-        yield "strict=False, where deltaic checks what the provider cannot enforce"
+    possible = [change for change, applies in changes.items() if applies]
+    for size in range(1, len(possible) + 1):
+        if found := list(filter(works, combinations(possible, size))):
+            # Dropping includes emulating, so it is worth naming only where emulating fails.
+            gentler = {(_DROP, *each[1:]) for each in found if each[0] == _EMULATE}
+            yield from (" and ".join(each) for each in found if each not in gentler)
+            return

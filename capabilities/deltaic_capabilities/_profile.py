@@ -131,7 +131,8 @@ def layer_from(
             layer.update(layer_from({f"{name}.{k}": v for k, v in value.items()}, source, date))
         else:
             key = fact_name(name)
-            value = _value(key, value) if key in VALUES else _support(name, value)
+            limit = key in VALUES and value != "unknown"
+            value = _value(key, value) if limit else _support(name, value)
             layer[key] = Fact(value=value, source=source, date=date)
     return layer
 

@@ -1,0 +1,37 @@
+"""What the commands about capabilities share."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from .._findings.finding import Finding
+from .._findings.trials import PROBED
+from .._runtime.clients import Client
+from ..terminal import plain
+
+
+def names(given: Iterable[str] | None) -> list[str]:
+    """The names in a repeated option, each of which may hold several with commas between."""
+    return [name.strip() for each in given or () for name in each.split(",") if name.strip()]
+
+
+def in_words(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def announce(client: Client, model: str, only: Sequence[str], protocol: str | None = None) -> int:
+    most = client.probe_requests(model, protocol=protocol, only=only)
+    note(f"Probing {model} takes at most {most} small requests, which the provider may bill.")
+    return most
+
+
+def probe_pinned(client: Client, model: str, pinned: Iterable[str]) -> list[Finding]:
+    """Probe those of the pinned facts that a probe can test."""
+    only = ["chat", *(name for name in pinned if name in PROBED)]
+    announce(client, model, only)
+    return client.probe(model, only=only)

@@ -1,0 +1,61 @@
+"""`deltaic capabilities`."""
+
+from pathlib import Path
+
+from deltaic_capabilities import TASKS, Fact, Profile, suggest
+
+from .._runtime.clients import Client
+from ..terminal import plain, print_json, print_table
+from ._facts import in_words, note
+
+
+def capabilities(
+    model: str,
+    /,
+    *,
+    protocol: str | None = None,
+    describe: bool = False,
+    config: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Show what a model can do, and where each fact came from.
+
+    Args:
+        model: As provider/model.
+        protocol: The wire format, if not the first that serves the model.
+        describe: Ask the endpoint too. Only this needs a key and the network.
+        config: The settings file.
+        json: Print JSON.
+    """
+    with Client(config=config) as client:
+        profile = (client.describe if describe else client.capabilities)(model, protocol)
+        others = [each.protocol for each in client.profiles(model)]
+        if not profile.listed:
+            listed = (each.model for each in client.models(provider=profile.provider))
+            note(f"{profile.name} is not listed.{suggest(profile.model, listed)}")
+    if json:
+        print_json(profile.to_dict())
+        return
+    version = f", API version {profile.api_version}" if profile.api_version else ""
+    print(plain(f"{profile.name} over {profile.protocol}{version}\n"))
+    _print_facts(profile)
+    if others := [name for name in others if name != profile.protocol]:
+        print(f"\nFacts may differ over {' and '.join(others)}: see --protocol.")
+
+
+def _print_facts(profile: Profile) -> None:
+    makes_media = any(map(profile.supports, TASKS))
+    facts = {k: v for k, v in profile.facts.items() if makes_media or k not in TASKS}
+    lists = {name: fact for name, fact in facts.items() if isinstance(fact.value, tuple)}
+    rows = (
+        (name, in_words(fact.value), _source(fact))
+        for name, fact in facts.items()
+        if name not in lists
+    )
+    print_table(("fact", "value", "source"), rows)
+    for name, fact in lists.items():  # They are too long for a column.
+        print(plain(f"\n{name} ({_source(fact)}):\n  {in_words(fact.value)}"))
+
+
+def _source(fact: Fact) -> str:
+    return f"{fact.citation}: {fact.note}" if fact.note else fact.citation

@@ -1,0 +1,100 @@
+"""`deltaic plan`."""
+
+from pathlib import Path
+from typing import Any
+
+from deltaic_capabilities import OnMissing, Plan, Refusal
+
+from .._contract.messages import Message
+from .._contract.parts import Image, Text
+from .._runtime.clients import Client
+from ..terminal import plain, print_json, print_table
+from ._facts import names, note
+from .chat import _reasoning as read_reasoning
+from .chat import _schema as read_schema
+from .chat import _tools as read_tools
+
+
+def plan(
+    model: str,
+    prompt: str = "?",
+    /,
+    *,
+    tools: Path | None = None,
+    tool_choice: str | None = None,
+    parallel_tools: bool | None = None,
+    schema: Path | None = None,
+    strict: bool = False,
+    json_mode: bool = False,
+    image: bool = False,
+    reasoning: str | None = None,
+    max_tokens: int | None = None,
+    temperature: float | None = None,
+    stop: list[str] | None = None,
+    protocol: str | None = None,
+    require: list[str] | None = None,
+    on_missing: OnMissing = "emulate",
+    config: Path | None = None,
+    json: bool = False,
+) -> int:
+    """Show what a request would do, or why it would be refused. It sends nothing.
+
+    Args:
+        model: As provider/model.
+        prompt: It makes no difference to the plan.
+        tools: A JSON file with a list of tools, each with a name, a description and parameters.
+        tool_choice: auto, none, required or a tool's name.
+        parallel_tools: Ask for several calls a turn, or with =false for at most one.
+        schema: A file with the JSON Schema that the answer must fit.
+        strict: Take only schemas that the provider is known to enforce.
+        json_mode: Ask for JSON, with no schema.
+        image: Plan for a prompt that holds an image.
+        reasoning: on, off, an effort such as low or high, or a budget in tokens.
+        max_tokens: The most that the model may write.
+        temperature: The sampling temperature.
+        stop: A stop sequence. It may be repeated.
+        protocol: The wire format, if the planner is not to choose it.
+        require: A capability that must be known to be supported. It may be repeated.
+        on_missing: What to do about a need that the model cannot meet natively.
+        config: The settings file.
+        json: Print JSON.
+    """
+    images = [Image(data=b"?", media_type="image/png")] if image else []
+    options: dict[str, Any] = {
+        "tools": tools and read_tools(tools),
+        "tool_choice": tool_choice,
+        "parallel_tools": parallel_tools,
+        "schema": schema and read_schema(schema),
+        "strict": strict,
+        "json_mode": json_mode,
+        "reasoning": reasoning and read_reasoning(reasoning.lower()),
+        "max_tokens": max_tokens,
+        "temperature": temperature,
+        "stop": stop,
+        "protocol": protocol,
+        "require": names(require),
+        "on_missing": on_missing,
+    }
+    messages = [Message("user", (Text(prompt), *images))]
+    try:
+        made = Client(config=config).plan(model, messages, **options)
+    except Refusal as refusal:
+        if not json:
+            raise
+        print_json({"refusal": refusal.to_dict()})
+        return 2
+    if json:
+        print_json(made.to_dict())
+    else:
+        _show(made)
+    return 0
+
+
+def _show(plan: Plan) -> None:
+    print(plain(f"{plan.provider}/{plan.model} over {plan.protocol}\n"))
+    print_table(("need", "strategy", "why"), ((s.need, s.strategy, s.why) for s in plan.steps))
+    if checked := [keyword for step in plan.steps for keyword in step.checked]:
+        print("\nThe provider cannot enforce these, so deltaic checks them:")
+        print(*(plain(f"  {keyword}") for keyword in checked), sep="\n")
+    for warning in plan.warnings:
+        note(f"warning: {warning}")
