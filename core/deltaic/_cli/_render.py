@@ -4,9 +4,10 @@ import sys
 from typing import TextIO
 
 from .._contract import events
+from .._contract.errors import StreamError
 from .._contract.json import encode_json
 from .._contract.parts import ClientAction, Reasoning, Text
-from .._contract.response import Response
+from .._contract.response import Usage
 from ..terminal import plain, print_json
 
 
@@ -28,10 +29,46 @@ def json_text(value: object) -> str:
     return encode_json(value).decode()
 
 
-def tokens(response: Response) -> str:
-    counts = ((response.usage.input_tokens, "in"), (response.usage.output_tokens, "out"))
+def tokens(usage: Usage) -> str:
+    counts = ((usage.input_tokens, "in"), (usage.output_tokens, "out"))
     known = ", ".join(f"{count:,} {way}" for count, way in counts if count is not None)
     return known and f"tokens: {known}"
+
+
+def event_line(event: events.Event) -> str:
+    """An event's type, and what it carries, on one line."""
+    return plain(f"{event.event_type:<14}{_gist(event)}".rstrip()).replace("\n", " ")
+
+
+def _gist(event: events.Event) -> str:
+    match event:
+        case events.PartStart():
+            return f"{event.kind} {event.name or ''}"
+        case events.PartEnd():
+            return event.part.kind
+        case events.ContentDelta():
+            return f"{event.channel} {json_text(event.text)}"
+        case events.ToolDelta():
+            return event.text
+        case events.ToolCall():
+            return f"{event.name} {json_text(event.arguments)}"
+        case events.ToolInvalid():
+            return f"{event.name}: {event.reason}"
+        case events.Metadata():
+            usage = event.usage and tokens(event.usage)
+            cited = event.citations and f"{len(event.citations)} cited"
+            news = (event.resolved_model, event.provider_request_id, usage, cited)
+            return ", ".join(each for each in news if each)
+        case events.Progress():
+            return event.status
+        case events.Finish():
+            raw = event.raw_finish_reason
+            return event.finish_reason + (
+                f" ({raw})" if raw not in (None, event.finish_reason) else ""
+            )
+        case events.Error():
+            return str(StreamError(event.error))
+    return ""
 
 
 class Transcript:
@@ -58,9 +95,8 @@ class Transcript:
                 self._line(sys.stdout, f"action {action.name} {json_text(action.input)}")
             case events.PartEnd(part=part) if not isinstance(part, Text | Reasoning):
                 self._line(sys.stderr, f"{part!r:.200}")
-            case events.Error(error=error):
-                words = " ".join(filter(None, (error.message, error.detail)))
-                self._line(sys.stderr, f"error: {words} ({error.origin}: {error.type})", "31")
+            case events.Error():
+                self._line(sys.stderr, f"error: {StreamError(event.error)}", "31")
             case events.Finish():
                 self._finish(event)
 
@@ -71,7 +107,11 @@ class Transcript:
             cause = "a call is invalid" if ending.response.invalid_calls else "it was cut short"
             self._line(sys.stderr, f"The answer is not whole: {cause} ({reason}).", "31")
         elif sys.stderr.isatty():
-            facts = (ending.response.resolved_model, ending.finish_reason, tokens(ending.response))
+            facts = (
+                ending.response.resolved_model,
+                ending.finish_reason,
+                tokens(ending.response.usage),
+            )
             self._line(sys.stderr, " · ".join(filter(None, facts)))
 
     def _line(self, file: TextIO, text: str, colour: str = "2") -> None:

@@ -8,24 +8,35 @@ from ._script import FAULTS, Fault, Reply, ScriptedCall
 
 if TYPE_CHECKING:
     from ._answers import Answer
+    from ._conformance import ConformanceSuite
+    from ._recording import Recording, RecordingError
+    from ._rules import check_events
     from ._simulator import Received, Simulator
 
 __all__ = [
     "FAULTS",
     "Answer",
+    "ConformanceSuite",
     "Fake",
     "Fault",
     "Received",
+    "Recording",
+    "RecordingError",
     "Reply",
     "ScriptedCall",
     "Simulator",
+    "check_events",
 ]
 
 # The `fake` provider lives in this package, and using it should not import an HTTP server.
 _LATE = {
     "Answer": "_answers",
+    "ConformanceSuite": "_conformance",
     "Received": "_simulator",
+    "Recording": "_recording",
+    "RecordingError": "_recording",
     "Simulator": "_simulator",
+    "check_events": "_rules",
 }
 
 if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import secrets
 from collections.abc import Iterable, Iterator
 from math import inf
@@ -16,8 +17,11 @@ from deltaic_capabilities import UsageError
 from .._contract.errors import Failure
 from .._contract.json import valid_unicode
 from .._contract.response import FinishReason, Usage
+from .._plugins import loader
 from .._plugins.server import Block, Encoder, Inbound, Server
 from ._script import Reply, deltas
+
+log = logging.getLogger("deltaic")
 
 Body = Iterable[bytes | float]
 """Bytes, with pauses in seconds between them. Bytes with no pause between may be sent as one."""
@@ -44,6 +48,18 @@ class Answer(Struct, frozen=True):
     @property
     def pieces(self) -> Body:
         return [self.body] if isinstance(self.body, bytes) else self.body
+
+
+def installed_servers() -> dict[str, Server]:
+    """The server half of each installed protocol that has one. A broken plugin is passed over."""
+    servers = {}
+    for name in loader.installed("protocols"):
+        try:
+            if server := loader.load_protocol(name).server():
+                servers[name] = server
+        except Exception as error:
+            log.info("The protocol %r cannot be simulated: %s", name, error)
+    return servers
 
 
 def answer(server: Server, inbound: Inbound, reply: Reply) -> Answer:
@@ -111,7 +127,7 @@ def _stream(encoder: Encoder, reply: Reply, content: _Content, reason: FinishRea
                 yield reply.delay
             frame = encoder.delta(block, _escaped(piece))
             if garble and frame and position >= len(pieces) // 2:
-                frame, garble = _garbled(frame), False
+                frame, garble = garbled(frame), False
             streamed = streamed or bool(frame)
             yield frame
         # A protocol that sends a call in one piece cannot send half of one, so all of it goes.
@@ -123,7 +139,7 @@ def _stream(encoder: Encoder, reply: Reply, content: _Content, reason: FinishRea
         yield encoder.fail(reply.error)
     elif reply.finish:
         frame = encoder.finish(blocks, reason, usage)
-        yield _garbled(frame) if garble else frame
+        yield garbled(frame) if garble else frame
     elif reply.fault == "stall":
         yield inf
 
@@ -133,7 +149,7 @@ def _plain(encoder: Encoder, reply: Reply, content: _Content, reason: FinishReas
     if reply.delay:
         yield reply.delay * sum(len(pieces) for _, pieces in content)
     if reply.fault == "garbled_frame":
-        body = _garbled(body)
+        body = garbled(body)
     yield body if reply.finish else body[: len(body) // 2]
     if reply.fault == "stall":
         yield inf
@@ -146,7 +162,7 @@ def _escaped(text: str) -> str:
     return cast(str, msgspec.Raw(json.dumps(text)))
 
 
-def _garbled(frame: bytes) -> bytes:
+def garbled(frame: bytes) -> bytes:
     """The frame with its length and its line ends intact, and JSON that does not parse."""
     return frame.replace(b'":', b'"?', 1)
 

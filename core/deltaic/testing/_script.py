@@ -24,7 +24,7 @@ FAULTS: tuple[Fault, ...] = get_args(Fault)
 _IN_CALL = ("no_finish_in_call", "length_in_call")
 
 
-class ScriptedCall(Struct, frozen=True):
+class ScriptedCall(Struct, frozen=True, forbid_unknown_fields=True):
     """A tool call. Arguments that are text are sent as they are, even if they are not JSON."""
 
     name: str
@@ -40,7 +40,7 @@ class ScriptedCall(Struct, frozen=True):
         )
 
 
-class Reply(Struct, frozen=True):
+class Reply(Struct, frozen=True, forbid_unknown_fields=True):
     """One scripted answer: reasoning, then text, then calls, then an ending."""
 
     text: str | Sequence[str] = ""

@@ -1,7 +1,6 @@
 """The simulator: every installed protocol's server half, on a loopback socket."""
 
 import asyncio
-import logging
 import re
 import socket
 import threading
@@ -21,10 +20,8 @@ from .._contract.json import ANY_JSON, decode_json, encode_json
 from .._contract.request import Request
 from .._plugins import loader
 from .._plugins.server import Inbound, Server
-from ._answers import Answer, answer, http_error
+from ._answers import Answer, answer, http_error, installed_servers
 from ._script import Player, Script
-
-log = logging.getLogger("deltaic")
 
 DUMMY_KEY = "simulated-key"
 _WRITE_BYTES = 65_536
@@ -71,7 +68,7 @@ class Simulator:
         self, *script: Script, port: int = 0, protocols: Iterable[str] | None = None
     ) -> None:
         self.requests: list[Received] = []
-        self.servers = installed_servers() if protocols is None else _named_servers(protocols)
+        self.servers = {name: _server(name) for name in protocols or ()} or installed_servers()
         self._player, self._port = Player(script), port
         self._mounts: list[tuple[str, Handler]] = []
         self._hung_up = threading.Event()
@@ -206,22 +203,6 @@ def _matched(pattern: str, path: str) -> int:
 def _own_error(status: int, message: str) -> Answer:
     body = encode_json({"error": {"message": message}})
     return Answer(body, status, headers={"x-should-retry": "false"})
-
-
-def installed_servers() -> dict[str, Server]:
-    """The server half of each installed protocol that has one. A broken plugin is passed over."""
-    servers = {}
-    for name in loader.installed("protocols"):
-        try:
-            if server := loader.load_protocol(name).server():
-                servers[name] = server
-        except Exception as error:
-            log.info("The protocol %r cannot be simulated: %s", name, error)
-    return servers
-
-
-def _named_servers(names: Iterable[str]) -> dict[str, Server]:
-    return {name: _server(name) for name in names}
 
 
 def _server(protocol: str) -> Server:

@@ -1,0 +1,67 @@
+"""`deltaic plugins`."""
+
+from collections.abc import Iterator
+from importlib.metadata import EntryPoint
+from typing import get_args
+
+from msgspec import Struct
+
+from deltaic_capabilities import DeltaicError
+
+from .._plugins import loader
+from .._plugins.inprocess import IN_PROCESS
+from ..terminal import print_json, print_table
+
+
+class _Listed(Struct, kw_only=True):
+    kind: str
+    name: str
+    distribution: str
+    version: str
+    error: str | None
+
+
+def plugins(*, json: bool = False) -> None:
+    """List the installed plugins, with the cause for each that cannot be used.
+
+    Args:
+        json: Print JSON.
+    """
+    found = list(_listed())
+    if json:
+        print_json(found)
+    else:
+        print_table(
+            ("kind", "name", "distribution", "version", "status"),
+            [(p.kind, p.name, p.distribution, p.version, p.error or "ok") for p in found],
+        )
+
+
+def _listed() -> Iterator[_Listed]:
+    for kind in get_args(loader.Kind):
+        for entry in sorted(loader.entry_points(kind), key=lambda entry: entry.name):
+            owner = loader.distribution(entry)
+            yield _Listed(
+                kind=kind.removesuffix("s"),
+                name=entry.name,
+                distribution=owner.name,
+                version=owner.version,
+                error=_cause(kind, entry),
+            )
+
+
+def _cause(kind: loader.Kind, entry: EntryPoint) -> str | None:
+    """Load a plugin as far as its first use would."""
+    try:
+        plugin = loader.load(kind, entry.name)
+        if kind == "protocols":
+            loader.load_protocol(entry.name)
+        elif kind == "hooks":
+            loader.hook_manager([plugin], disabled=loader.installed("hooks"))
+        elif kind == "providers":
+            usual = loader.load_manifest(entry.name).protocols[0]
+            if usual != IN_PROCESS.name:
+                loader.load_protocol(usual)
+    except DeltaicError as error:
+        return str(error)
+    return None

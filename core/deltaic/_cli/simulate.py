@@ -1,0 +1,82 @@
+"""`deltaic simulate`."""
+
+import sys
+import threading
+from pathlib import Path
+
+import msgspec
+
+from deltaic_capabilities import UsageError
+
+from .._contract.request import Request
+from .._plugins import hints
+from ..terminal import plain, print_json, print_table
+from ..testing import Answer, Fault, Received, Reply, Simulator
+from ..testing._script import Script, echo
+from ._files import read_json
+
+
+class _Logging(Simulator):
+    """Prints each request in place of keeping it, since it may run for days."""
+
+    def receive(self, received: Received) -> Answer:
+        try:
+            answer = super().receive(received)
+        except Exception as error:
+            print(plain(f"{received.method} {received.path} {error}"), file=sys.stderr)
+            raise
+        finally:
+            self.requests.clear()
+        print(plain(f"{received.method} {received.path} {answer.status}"), file=sys.stderr)
+        return answer
+
+
+def simulate(
+    *text: str,
+    script: Path | None = None,
+    port: int = 0,
+    protocol: list[str] | None = None,
+    delay: float | None = None,
+    fault: Fault | None = None,
+    json: bool = False,
+) -> None:
+    """Serve scripted answers on 127.0.0.1 until Ctrl-C. Any key and any model name are accepted.
+
+    Args:
+        text: The answers, in order. The last repeats. With none, each request is echoed.
+        script: A JSON file with a list of answers, each text or the fields of a `Reply`.
+        port: The port. By default it is any that is free.
+        protocol: Serve only this protocol. It may be repeated.
+        delay: Seconds before each delta.
+        fault: What goes wrong in every answer.
+        json: Print the addresses as JSON.
+    """
+    if not 0 <= port <= 65_535:
+        raise UsageError(f"--port must be from 0 to 65535, not {port}.")
+    changes = {name: value for name, value in (("delay", delay), ("fault", fault)) if value}
+
+    def step(given: Reply | str) -> Reply:
+        return msgspec.structs.replace(Reply(given) if isinstance(given, str) else given, **changes)
+
+    def echoed(request: Request) -> Reply:
+        return step(echo(request))
+
+    steps: list[Script] = [step(each) for each in (*text, *(_read_script(script) if script else ()))]
+    with _Logging(*steps or [echoed], port=port, protocols=protocol) as simulator:
+        addresses = {name: simulator.base_url(name) for name in simulator.servers}
+        if not addresses:
+            raise UsageError(f"No protocol is installed. Run: {hints.install_command('all')}")
+        if json:
+            print_json({"url": simulator.url, "base_urls": addresses}, indent=-1)
+        else:
+            print_table(("protocol", "base_url"), addresses.items())
+        sys.stdout.flush()
+        threading.Event().wait()
+
+
+def _read_script(path: Path) -> list[Reply | str]:
+    found = read_json(path)
+    try:
+        return msgspec.convert(found if isinstance(found, list) else [found], list[Reply | str])
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path} is not a script: {error}") from None

@@ -1,0 +1,119 @@
+"""Looks for what must stay inside a plugin: its key, and its own types."""
+
+import io
+import logging
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from urllib.parse import quote
+
+import msgspec
+
+from ..._contract.events import Event
+from ..._contract.json import encode_json, to_builtins
+from ..._plugins.secrets import Secret
+from ..._transport.wire import HttpRequest
+from .._answers import Answer
+from .._offline import OfflineClient
+from .subject import KEY, Problem, Subject, as_answer, asking
+
+_SECRET_NAME = re.compile(r"(^|_)(key|token|secret|password)$")
+_FORMS = (KEY, quote(KEY, safe=""))
+_ECHO = encode_json({"error": {"message": f"Bad key: {KEY}"}, "message": f"Bad key: {KEY}"})
+_ECHOES = (
+    Answer(_ECHO, 401),
+    Answer(_ECHO),
+    Answer(b"data: %b\n\n" % _ECHO, content_type="text/event-stream"),
+    Answer(b"<p>%b</p>\n" % KEY.encode(), content_type="text/html"),
+)
+_OURS = ("deltaic.", "deltaic_capabilities.")
+_HIDE = "Pass a key only to a request's headers, and keep it as a `Secret` until then."
+
+
+def check_keys(subject: Subject) -> Iterator[Problem]:
+    """The key goes in a request's headers, and to no event, log, repr or URL."""
+    for field in msgspec.structs.fields(subject.plugin.Settings):
+        if _SECRET_NAME.search(field.name) and Secret.__name__ not in repr(field.type):
+            yield Problem(
+                f"The setting `{field.name}` is not a `Secret`, so it would not be redacted.",
+                f"Declare it as `{field.name}: deltaic.plugin.Secret | None = None`.",
+            )
+    with _overheard() as output:
+        provider = subject.make_provider()
+        with OfflineClient(provider) as client:
+            events, requests = _exercise(subject, client)
+    places = {
+        "an event": [f"{event!r} {to_builtins(event)}" for event in events],
+        "a URL, which proxies log": [request.url for request in requests],
+        "a log, a warning or the terminal": [output.getvalue()],
+        "a repr": [repr(provider), repr(provider.settings)],
+    }
+    for place, texts in places.items():
+        if any(form in text for text in texts for form in _FORMS):
+            yield Problem(f"The key reached {place}.", _HIDE)
+    keyed = subject.manifest.endpoint.key_required and requests
+    if keyed and not any(KEY in value for each in requests for value in each.headers.values()):
+        yield Problem(
+            "The manifest requires a key, and no request carried it in a header.",
+            "Name the header in `key_headers` under [endpoint], or add it in Provider.authorize.",
+        )
+
+
+def _exercise(subject: Subject, client: OfflineClient) -> tuple[list[Event], list[HttpRequest]]:
+    """The events and the requests for every sample, and for replies that echo the key."""
+    if subject.local:
+        return client.events(Answer(), subject.local_model, "Hi", max_tokens=16), []
+    asks = [(as_answer(sample, [sample.body]), asking(sample)) for sample in subject.samples]
+    asks += [(echo, {"protocol": name}) for name in subject.models for echo in _ECHOES]
+    events, requests = [], []
+    for answer, options in asks:
+        model = subject.models[options["protocol"]]
+        events += client.events(answer, model, "Hi", include_raw=True, **options)
+        requests += client.network.sent
+    return events, requests
+
+
+@contextmanager
+def _overheard() -> Iterator[io.StringIO]:
+    """Everything that is printed, logged at any level, or warned of."""
+    output, root = io.StringIO(), logging.getLogger()
+    handler, level = logging.StreamHandler(output), root.level
+    root.addHandler(handler)
+    root.setLevel(logging.DEBUG)
+    try:
+        with (
+            redirect_stdout(output),
+            redirect_stderr(output),
+            warnings.catch_warnings(record=True, action="always") as warned,
+        ):
+            yield output
+        output.writelines(str(each.message) for each in warned or ())
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)
+
+
+def check_wire_types(subject: Subject) -> Iterator[Problem]:
+    """Events hold only deltaic's types and plain JSON values."""
+    for sample in subject.samples:
+        if stranger := next(foreign_types(subject.events(sample)), None):
+            yield Problem(
+                f"The events of {sample} hold a {stranger}.",
+                "Pass it through `deltaic.plugin.to_builtins` before it goes into a signal.",
+            )
+
+
+def foreign_types(value: object) -> Iterator[str]:
+    kind = type(value)
+    children: Iterable[object] = ()
+    if isinstance(value, dict) and kind is dict:
+        children = (*value, *value.values())
+    elif isinstance(value, list | tuple) and kind in (list, tuple):
+        children = value
+    elif isinstance(value, msgspec.Struct) and kind.__module__.startswith(_OURS):
+        children = msgspec.structs.astuple(value)
+    elif kind not in (str, bytes, int, float, bool, type(None)):
+        yield f"{kind.__module__}.{kind.__qualname__}"
+    for child in children:
+        yield from foreign_types(child)

@@ -1,0 +1,135 @@
+"""A client whose requests are answered in memory, past a provider's own code and credentials."""
+
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from deltaic_capabilities import Endpoint
+
+from .._contract.errors import Failure, StreamError, plugin_failure, transport_failure
+from .._contract.events import Event
+from .._contract.limits import Limits
+from .._plugins import loader
+from .._plugins.provider import Provider, ProviderSettings
+from .._runtime.clients import Client
+from .._transport.blocking import BlockingLink, BlockingNetwork
+from .._transport.link import Link
+from .._transport.wire import HttpReply, HttpRequest
+from ._answers import Answer, answer
+from ._script import Player, Reply
+
+NOWHERE = "https://offline.invalid"
+LOST = transport_failure("cut", "The connection to the provider was lost.")
+
+Responder = Callable[[HttpRequest], Answer]
+
+
+def reply_of(
+    status: int,
+    headers: Mapping[str, str],
+    reads: Iterable[bytes],
+    failure: Failure | None = None,
+    on_close: Callable[[], object] = lambda: None,
+) -> HttpReply:
+    """A reply that gives these reads, and then ends cleanly or with a failure."""
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        for read in reads:
+            yield read
+        if failure:
+            raise StreamError(failure)
+
+    async def close() -> None:
+        on_close()
+
+    return reading(status, headers, chunks(), close)
+
+
+def reading(
+    status: int,
+    headers: Mapping[str, str],
+    chunks: AsyncGenerator[bytes, None],
+    close: Callable[[], Awaitable[None]],
+) -> HttpReply:
+    """A reply over chunks that are already decompressed, and that fail with a `StreamError`."""
+
+    def explain(error: Exception) -> Failure:
+        return error.error if isinstance(error, StreamError) else plugin_failure(error)
+
+    plain = {name: value for name, value in headers.items() if name != "content-encoding"}
+    return HttpReply(status, plain, chunks, close, explain)
+
+
+class OfflineNetwork(BlockingNetwork):
+    """Gives each request to `respond`, and skips the pauses in its answer."""
+
+    def __init__(self) -> None:
+        super().__init__(Limits())
+        self.respond: Responder = lambda request: Answer()
+        self.sent: list[HttpRequest] = []
+        self.open_replies = 0
+
+    def link(self) -> Link:
+        return _OfflineLink(self)
+
+    def send(self, request: HttpRequest) -> HttpReply:
+        self.sent.append(request)
+        given = self.respond(request)
+        self.open_replies += 1
+        headers = {"content-type": given.content_type, **given.headers}
+        reads = (piece for piece in given.pieces if isinstance(piece, bytes))
+        return reply_of(given.status, headers, reads, LOST if given.cut else None, self._closed)
+
+    def _closed(self) -> None:
+        self.open_replies -= 1
+
+
+class _OfflineLink(BlockingLink):
+    network: OfflineNetwork
+
+    async def send(self, request: HttpRequest) -> HttpReply:
+        return self.network.send(request)
+
+
+class OfflineClient(Client):
+    """Calls one provider, once for each request. It reads no settings file."""
+
+    def __init__(self, provider: Provider) -> None:
+        super().__init__(
+            providers={provider.name: provider}, retries=0, limits={"pauses": 0}, config=os.devnull
+        )
+        self.network = self._network = OfflineNetwork()
+
+    def events(
+        self, given: Answer | Responder, model: str, prompt: Any, **options: Any
+    ) -> list[Event]:
+        """The events of one request that gets this answer. `network.sent` holds what it sent."""
+        self.network.respond = given if callable(given) else lambda request: given
+        self.network.sent = []
+        return list(self.stream(model, prompt, raise_on_error=False, **options))
+
+
+def bare_provider(protocol: str) -> Provider:
+    """A provider named `scripted`, which is nothing but a protocol and claims every capability."""
+    manifest = replace(
+        loader.load_manifest("fake"),
+        provider="scripted",
+        protocols=(protocol,),
+        endpoint=Endpoint(base_url=NOWHERE, key_required=False),
+    )
+    return Provider("scripted", manifest, ProviderSettings())
+
+
+def played(protocol: str, reply: Reply) -> Responder:
+    """Answers as the simulator would, through a protocol's server half."""
+    server = loader.load_protocol(protocol).server()
+    assert server, "only a protocol with a server half can play a script"
+
+    def respond(request: HttpRequest) -> Answer:
+        inbound = server.parse(urlsplit(request.url).path, request.content())
+        return answer(server, inbound, Player([reply]).next(inbound.request))
+
+    return respond
