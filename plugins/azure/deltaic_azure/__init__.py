@@ -1,1 +1,5 @@
-"""Azure OpenAI."""
+"""Azure OpenAI. A model is named by its deployment."""
+
+from .provider import Azure
+
+__all__ = ["Azure"]
