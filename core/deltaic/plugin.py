@@ -22,6 +22,7 @@ from ._contract.errors import (
     transport_failure,
 )
 from ._contract.json import ANY_JSON, decode_json, encode_json, nests_deeper, to_builtins
+from ._contract.messages import read_messages
 from ._contract.parts import Cache, media_class
 from ._contract.request import TOOL_MODES, Effort, Pause, Request, Schema
 from ._decoding.decoder import Decoder, http_failure
@@ -116,6 +117,7 @@ __all__ = [
     "over_limit",
     "parse_manifest",
     "provider_failure",
+    "read_messages",
     "read_table",
     "sse_frame",
     "suggest",

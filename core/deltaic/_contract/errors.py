@@ -9,11 +9,16 @@ DeltaicError
 └── StreamError      a stream ended in an `error` event, whose `Failure` it holds
 """
 
+import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deltaic_capabilities import DeltaicError, UsageError
+
+from .json import valid_unicode
 
 if TYPE_CHECKING:
     from .response import Response
@@ -42,6 +47,7 @@ _STATUS_TYPES: dict[int, FailureType] = {
     504: "timeout",
     529: "overloaded",
 }
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 _RETRYABLE = {"rate_limit", "overloaded", "server_error", "timeout", "connection_failed", "cut"}
 
 
@@ -99,6 +105,16 @@ def over_limit(what: str, setting: str, value: int) -> Failure:
 def plugin_failure(error: BaseException) -> Failure:
     message = f"A plugin raised {type(error).__name__}."
     return Failure(origin="plugin", type="plugin_failed", message=message, detail=str(error))
+
+
+def presentable(failure: Failure, redact: Callable[[str], str]) -> Failure:
+    """The failure without keys, control characters or excessive length."""
+    texts = {
+        name: _CONTROL.sub(" ", valid_unicode(redact(text)[:1000])).strip()
+        for name in ("message", "code", "detail", "provider_request_id")
+        if (text := getattr(failure, name))
+    }
+    return replace(failure, **texts)
 
 
 class SettingsError(UsageError):

@@ -5,7 +5,6 @@ the signals run out. `end` then judges the turn once, and emits the committed ca
 Nothing in the first phase is final, so a runtime can still retry, follow up a pause, or cancel.
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, get_args
 
@@ -15,7 +14,7 @@ from msgspec.structs import asdict, replace
 from deltaic_capabilities import issuer
 
 from .._contract import events
-from .._contract.errors import Failure, StreamError, over_limit, plugin_failure
+from .._contract.errors import Failure, StreamError, over_limit, plugin_failure, presentable
 from .._contract.json import to_builtins, valid_unicode
 from .._contract.limits import Limits
 from .._contract.messages import Message
@@ -24,6 +23,7 @@ from .._contract.request import Pause
 from .._contract.response import Attempt, Drift, FinishReason, RunManifest, Usage
 from . import signals
 from .content import CALL_KINDS, Content
+from .drafts import optional_text
 from .emitter import Emitter
 from .fold import build_response
 from .reader import CUT
@@ -31,7 +31,6 @@ from .validation import Expected
 from .verdicts import CallJudge, judge_answer
 
 _GOOD = ("stop", "tool_calls")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 _NO_USAGE = Usage()
 
 
@@ -183,8 +182,9 @@ class Assembler:
             case signals.Whole():
                 self.content.whole(signal)
             case signals.Status():
+                status = replace(signal, status=valid_unicode(signal.status))
+                self.out.emit(events.Progress, **asdict(status))
                 self.content.size += 1
-                self.out.emit(events.Progress, **asdict(signal))
             case signals.Raw():
                 self.out.raw = signal.payload
             case Failure():
@@ -198,7 +198,7 @@ class Assembler:
             raise ValueError(f"{stop.reason!r} is not a stop reason")
         # Some proxies follow a bad reason with a routine good one, which must not undo it.
         if self._stop is None or self._stop.reason in _GOOD:
-            self._stop = stop
+            self._stop = replace(stop, raw=optional_text(stop.raw))
         self._size_at_stop = self.content.size
 
     def _inform(self, info: signals.Info) -> None:
@@ -209,10 +209,10 @@ class Assembler:
             self._usage = msgspec.convert(asdict(usage), Usage)
             news["usage"] = self._total_usage()
         if info.model and info.model != self.resolved_model:
-            news["resolved_model"] = self.resolved_model = str(info.model)
+            news["resolved_model"] = self.resolved_model = valid_unicode(info.model)
         if info.request_id and not self._provider_request_id:
-            news["provider_request_id"] = self._provider_request_id = str(info.request_id)
-            self._extensions["request_id"] = self._provider_request_id
+            self._provider_request_id = self._redact(str(info.request_id))
+            news["provider_request_id"] = self._extensions["request_id"] = self._provider_request_id
         if info.citations:
             news["citations"] = tuple(to_builtins(info.citations))
             self._extensions.setdefault("citations", []).extend(news["citations"])
@@ -249,15 +249,5 @@ class Assembler:
         return any(isinstance(part, Call | ClientAction) for part in parts)
 
     def _presentable(self, failure: Failure) -> Failure:
-        """The failure without keys, control characters or excessive length."""
-
-        def clean(text: str | None) -> Any:
-            return text and _CONTROL.sub(" ", valid_unicode(self._redact(text)[:1000])).strip()
-
-        return replace(
-            failure,
-            message=clean(failure.message),
-            code=clean(failure.code),
-            detail=clean(failure.detail),
-            provider_request_id=clean(failure.provider_request_id or self._provider_request_id),
-        )
+        request_id = failure.provider_request_id or self._provider_request_id
+        return presentable(replace(failure, provider_request_id=request_id), self._redact)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from .._contract.errors import StreamError, over_limit
 from .._contract.events import ContentDelta, PartEnd, PartStart, ToolDelta
-from .._contract.json import to_builtins, valid_unicode
+from .._contract.json import to_builtins
 from .._contract.limits import Limits
 from .._contract.parts import ClientAction, Extension, HostedTool, Media, State
-from .drafts import Draft
+from .drafts import Draft, optional_text
 from .emitter import Emitter
 from .signals import CallDelta, Close, Opaque, Open, TextDelta, Whole
 
@@ -68,8 +68,8 @@ class Content:
     def call(self, signal: CallDelta) -> None:
         text, id_, name = signal.text, signal.id, signal.name
         plain = str.isascii(text)
-        if (id_ or name) and not isinstance(id_ or "", str) & isinstance(name or "", str):
-            raise TypeError("a call's id and name must be strings")
+        if id_ is not None or name is not None:
+            id_, name = optional_text(id_), optional_text(name)
         draft = self._open.get(signal.key)
         if draft is None or draft.kind != "call":
             draft = self._start(signal.key, "call", name=name)
@@ -83,9 +83,7 @@ class Content:
             raise ValueError(f"a part of kind {kind!r} cannot be opened")
         draft = self._open.get(signal.key)
         if draft is None or draft.kind != kind:
-            self._start(
-                signal.key, kind, self._channels.get(kind), signal.name and str(signal.name)
-            )
+            self._start(signal.key, kind, self._channels.get(kind), optional_text(signal.name))
 
     def opaque(self, signal: Opaque) -> None:
         if draft := self._open.get(signal.key):
@@ -95,8 +93,9 @@ class Content:
         draft = self._open.get(signal.key)
         if draft is None:
             return
-        if draft.kind == "call" and signal.arguments:
-            streamed, final = draft.text, valid_unicode(signal.arguments)
+        void, final = optional_text(signal.void), optional_text(signal.arguments)
+        if draft.kind == "call" and final:
+            streamed = draft.text
             if final.startswith(streamed):
                 draft.half = ""
                 self.size += len(final) - len(streamed)
@@ -104,7 +103,7 @@ class Content:
             else:
                 self._check_arguments(len(final.encode()))
                 draft.pieces, draft.half = [final], ""
-        draft.void = signal.void and str(signal.void)
+        draft.void = void
         self._close(signal.key)
 
     def whole(self, signal: Whole) -> None:

@@ -9,6 +9,11 @@ from .._contract.parts import HostedTool, InvalidCall, Part, Reasoning, State, T
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def optional_text(value: str | None) -> str | None:
+    """Text from a signal, as valid Unicode. It raises for anything else that a plugin may send."""
+    return value if value is None or str.isascii(value) else valid_unicode(value)
+
+
 class Draft:
     """What has arrived of one part. Text is kept in pieces and joined once."""
 

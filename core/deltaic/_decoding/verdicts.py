@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from deltaic_capabilities import suggest
 
 from .._contract.errors import Failure, StreamError, over_limit
-from .._contract.json import ANY_JSON, encode_json, nests_deeper, valid_unicode
+from .._contract.json import ANY_JSON, encode_json, nests_deeper
 from .._contract.limits import Limits
 from .._contract.parts import Call, ClientAction, InvalidCall, Part, State, Text
 from .drafts import Draft
@@ -32,7 +32,7 @@ class CallJudge:
         self, draft: Draft, *, void: str | None, reason_given: bool
     ) -> Call | ClientAction | InvalidCall:
         """`void` says why the turn's ending lets no call run, if it does not."""
-        id_, name = self._unique(draft.id), valid_unicode(draft.name or "")
+        id_, name = self._unique(draft.id), draft.name or ""
         action = draft.part if isinstance(draft.part, ClientAction) else None
         text = encode_json(action.input).decode() if action else draft.text
         state = None if draft.state is None else State(self._issuer, draft.state)
@@ -56,7 +56,7 @@ class CallJudge:
         if not id_ or id_ in self._ids:
             id_ = f"call_{secrets.token_hex(12)}"
         self._ids.add(id_)
-        return valid_unicode(id_)
+        return id_
 
     def _arguments(self, name: str, text: str, reason_given: bool) -> dict[str, Any]:
         tools = self._expected.tools

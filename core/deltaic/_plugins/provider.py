@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 
 from deltaic_capabilities import Manifest
 
-from .._contract.errors import SettingsError, StreamError, malformed
+from .._contract.errors import SettingsError, StreamError, malformed, presentable
 from .._contract.json import decode_json
 from .._contract.limits import Limits
 from .._decoding.decoder import http_failure
@@ -113,7 +113,7 @@ class Provider:
         finally:
             await reply.aclose()
         if reply.status >= 300:
-            raise StreamError(http_failure(reply.status, body))
+            raise StreamError(presentable(http_failure(reply.status, body), self.redact))
         try:
             return decode_json(body, msgspec.json.Decoder(shape))
         except (msgspec.DecodeError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -36,20 +37,24 @@ class Redactor:
     def __init__(self, settings: object) -> None:
         self._fixed = list(_secrets(settings))
         self._passing: deque[str] = deque(maxlen=16)
+        self._forms = self._spell()
 
     def add(self, token: str) -> None:
         """Protect a credential that was fetched, not set."""
         if token not in self._passing:
             self._passing.append(token)
+            self._forms = self._spell()
 
     def __call__(self, text: str) -> str:
-        from urllib.parse import quote
-
-        for secret in sorted([*self._fixed, *self._passing], key=len, reverse=True):
-            if len(secret) >= _SHORTEST:
-                for form in (secret, secret.replace("/", "\\/"), quote(secret, safe="")):
-                    text = text.replace(form, "***")
+        for form in self._forms:
+            text = text.replace(form, "***")
         return text
+
+    def _spell(self) -> list[str]:
+        """Each secret as it is, in JSON and in a URL. The longest come first."""
+        secrets = [each for each in (*self._fixed, *self._passing) if len(each) >= _SHORTEST]
+        forms = {form for s in secrets for form in (s, s.replace("/", "\\/"), quote(s, safe=""))}
+        return sorted(forms, key=len, reverse=True)
 
 
 def _secrets(value: object) -> Iterator[str]:

@@ -75,10 +75,6 @@ class _BaseStream:
             finally:
                 self._reading.release()
 
-    def __del__(self) -> None:
-        if self._batches:  # Observers hear of a stream that was dropped half read, too.
-            self._conclude()
-
 
 class AsyncStream(_BaseStream):
     """The events of one call. The request is sent when the first event is asked for."""
@@ -143,6 +139,10 @@ class AsyncStream(_BaseStream):
         self._conclude()
         await self._release()
 
+    def __del__(self) -> None:
+        if self._batches:  # It was dropped half read. The event loop closes the generator.
+            self._conclude()
+
 
 class Stream(_BaseStream):
     """The events of one call. The request is sent when the first event is asked for."""
@@ -190,6 +190,10 @@ class Stream(_BaseStream):
     def close(self) -> None:
         """Leave the stream, as the end of `with` does."""
         self._leave(cancel=False)
+
+    def __del__(self) -> None:
+        if self._batches:
+            self.close()
 
     def _leave(self, *, cancel: bool) -> None:
         if self._link:

@@ -83,6 +83,7 @@ class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
         if aiohttp:
             from httpx_aiohttp import AiohttpTransport
         super().__init__(limits, AiohttpTransport if aiohttp else httpx.AsyncHTTPTransport)
+        self._chunks: Callable[[Any], Any] = _aiohttp_chunks if aiohttp else aiter
 
     async def send(self, http: HttpRequest) -> HttpReply:
         try:
@@ -92,12 +93,27 @@ class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
             raise StreamError(_explain(error)) from None
         stream: Any = response.stream
         return HttpReply(
-            response.status_code, _headers(response), aiter(stream), stream.aclose, _explain
+            response.status_code, _headers(response), self._chunks(stream), stream.aclose, _explain
         )
 
     async def aclose(self) -> None:
         for transport in self._forget():
             await transport.aclose()
+
+
+async def _aiohttp_chunks(stream: Any) -> AsyncGenerator[bytes, None]:
+    """The body, with what arrived before a cut.
+
+    aiohttp raises for a lost connection ahead of the bytes that it has buffered, so a slow reader
+    would lose text, or the finish reason. Only its private buffer still has them.
+    """
+    body = stream._aiohttp_response.content
+    try:
+        while chunk := await body.readany():
+            yield chunk
+    except Exception:
+        yield b"".join(body._buffer)
+        raise
 
 
 class BlockingPool(_Pool[httpx.BaseTransport]):
