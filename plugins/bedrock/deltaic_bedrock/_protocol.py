@@ -1,0 +1,44 @@
+"""The Converse protocol.
+
+Converse leaves much to each family of models, under `additionalModelRequestFields`. These quirks
+say what goes there, with dots for nesting:
+
+- `reasoning_on`, `reasoning_off`, `tools_off`: the fields that do so.
+- `effort_field`, `budget_field`, `top_k_field`: where those values go.
+
+And these say how the model differs:
+
+- `needs_output_limit`: left unsaid, the limit is far below what the model can write.
+- `signed_reasoning`: it rejects reasoning that has no signature.
+- `cache_tools`: it takes cache markers among the tools.
+- `result_status`: false if it rejects the field that marks a tool's result as an error.
+"""
+
+from deltaic.plugin import Decoder, Framer, HttpRequest, Protocol, Server, Turn
+
+from ._eventstream import EventStream
+from ._reply import ConverseDecoder
+from ._request import build
+
+
+class Converse(Protocol):
+    """Bedrock's wire format for every model that it hosts."""
+
+    plugin_api = 1
+    lacks = frozenset(
+        {"tool_search", "serial_tools", "json_mode", "guided_schema", "penalties", "seed"}
+    )
+
+    def build(self, turn: Turn) -> HttpRequest:
+        return build(turn)
+
+    def framer(self) -> Framer:
+        return EventStream()
+
+    def decoder(self, turn: Turn | None) -> Decoder:
+        return ConverseDecoder(turn)
+
+    def server(self) -> Server:
+        from ._server import ConverseServer
+
+        return ConverseServer()

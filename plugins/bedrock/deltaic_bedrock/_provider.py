@@ -1,0 +1,115 @@
+"""Amazon Bedrock: its address in each region, and the ways to authenticate there."""
+
+import os
+import re
+from typing import ClassVar
+
+from deltaic import SettingsError
+from deltaic.plugin import HttpRequest, Link, Manifest, Provider, ProviderSettings, Secret
+
+from ._chain import Chain
+from ._signing import Keys, sign
+
+# A region becomes part of the host. One with a dot, or an S3 label, would be somebody else's.
+_REGION = re.compile(r"[a-z]{2,4}(-[a-z]+){1,2}-[0-9]{1,2}")
+_DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}
+
+
+class BedrockSettings(ProviderSettings, frozen=True, kw_only=True):
+    """`api_key` is a bearer token. Without one, requests are signed."""
+
+    credentials: ClassVar[frozenset[str]] = ProviderSettings.credentials | {
+        "access_key_id", "secret_access_key", "session_token", "profile", "credential_chain",
+    }  # fmt: skip
+
+    region: str | None = None
+    access_key_id: Secret | None = None
+    secret_access_key: Secret | None = None
+    session_token: Secret | None = None
+    profile: str | None = None
+    """A profile in AWS's own settings."""
+    credential_chain: bool = False
+    """Use whatever credentials AWS finds, although this table names a `base_url` or a `type`."""
+
+
+class Bedrock(Provider):
+    """The Bedrock runtime."""
+
+    plugin_api = 1
+    Settings = BedrockSettings
+    settings: BedrockSettings
+
+    def __init__(self, name: str, manifest: Manifest, settings: BedrockSettings) -> None:
+        super().__init__(name, manifest, settings)
+        self._chain = Chain(settings.profile)
+        self._region = settings.region and self._checked(settings.region)
+
+    @property
+    def base_url(self) -> str:
+        if self.settings.base_url or not self._region:
+            return super().base_url
+        domain = _DOMAINS.get(self._region.partition("-")[0], "amazonaws.com")
+        return f"https://bedrock-runtime.{self._region}.{domain}"
+
+    def check(self) -> None:
+        """What only AWS's files or services can tell waits for `prepare`, which may block."""
+        settings = self.settings
+        if settings.api_key:
+            return
+        if settings.api_key_env:
+            raise self.missing(f"a key in {settings.api_key_env}", "api_key")
+        if settings.access_key_id or settings.secret_access_key or settings.session_token:
+            if not self._given_keys():
+                raise self.missing("both access_key_id and secret_access_key", "secret_access_key")
+        elif not self._may_use_chain():
+            raise SettingsError(
+                f"[providers.{self.name}] names a base_url or a type, so it needs credentials of "
+                "its own: `api_key`, `access_key_id` with `secret_access_key`, or `profile`. To "
+                "send it whatever credentials AWS finds, set `credential_chain = true`."
+            )
+
+    async def prepare(self, request: HttpRequest, link: Link) -> None:
+        self.check()
+        if not self._region and not (self.settings.base_url and self.settings.api_key):
+            if not (region := await link.offload(self._chain.region)):
+                raise SettingsError(
+                    f"The provider {self.name!r} needs a region. Set `region` under "
+                    f"[providers.{self.name}], AWS_REGION, or a region in AWS's own settings."
+                )
+            self._region = self._checked(region)
+        await super().prepare(request, link)
+
+    async def authorize(self, request: HttpRequest, link: Link) -> None:
+        if self.settings.api_key:
+            return await super().authorize(request, link)
+        region = self._region or ""
+        keys = self._given_keys() or await link.offload(lambda: self._chain.keys(region))
+        if keys is None:
+            variables = ("AWS_BEARER_TOKEN_BEDROCK", "any source in AWS's credential chain")
+            raise self.missing("credentials", "api_key", variables)
+        for secret in filter(
+            None, (keys.access_key_id, keys.secret_access_key, keys.session_token)
+        ):
+            self.redact.add(secret.reveal())
+        return sign(request, keys, region)
+
+    def _given_keys(self) -> Keys | None:
+        given = self.settings
+        if given.access_key_id and given.secret_access_key:
+            return Keys(given.access_key_id, given.secret_access_key, given.session_token)
+        return None
+
+    def _may_use_chain(self) -> bool:
+        """AWS's credentials are paired with AWS's address, or the one in AWS's own variable."""
+        given = self.settings
+        usual = (os.environ.get(name, "").strip() for name in self.manifest.endpoint.base_url_env)
+        at_home = not given.type and (not given.base_url or given.base_url in usual)
+        return at_home or given.credential_chain or bool(given.profile)
+
+    def _checked(self, region: str) -> str:
+        if not _REGION.fullmatch(name := region.strip().lower()):
+            raise SettingsError(
+                f"The region of the provider {self.name!r} must be a name such as us-east-1, "
+                f"not {region!r:.60}."
+            )
+        return name
