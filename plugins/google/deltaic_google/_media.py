@@ -34,7 +34,8 @@ def to_base64(data: bytes) -> str:
 
 def from_base64(text: str) -> bytes:
     """Protobuf's JSON allows either alphabet, with or without padding."""
+    standard = text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4)
     try:
-        return b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+        return b64decode(standard, validate=True)
     except ValueError:
         raise msgspec.ValidationError("Expected base64") from None

@@ -15,9 +15,8 @@ from ._thinking import STAND_IN, STAND_IN_BASE64
 
 def signed(signature: str | None) -> State | None:
     """The state for a signature that a client sent back."""
-    if signature in (None, "", STAND_IN, STAND_IN_BASE64):
+    if not signature or signature in (STAND_IN, STAND_IN_BASE64):
         return None
-    assert signature
     # google-genai decodes a signature, and sends it back in the URL-safe alphabet.
     return echoed(to_base64(from_base64(signature)))
 

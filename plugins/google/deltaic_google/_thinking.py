@@ -1,8 +1,4 @@
-"""`Request.reasoning` in Gemini's terms: a level or a budget, as the model takes it.
-
-The quirk `thinking` is `level` or `budget` for a model that takes only that one. The quirk
-`effort_budgets` gives the tokens that each effort stands for, in rising order.
-"""
+"""`Request.reasoning` in Gemini's terms: a level or a budget, as the model takes it."""
 
 from deltaic import UsageError
 from deltaic.plugin import Turn

@@ -9,11 +9,16 @@ __all__ = ["GenerateContent"]
 
 
 class GenerateContent(Protocol):
-    """Its quirks are `thinking`, `effort_budgets` and `media_after_results`."""
+    """It reads these quirks:
+
+    - `thinking`: `level` or `budget`, for a model that takes only one of them.
+    - `effort_budgets`: the tokens that each effort stands for, in rising order.
+    - `media_after_results`: the model cannot read media inside a tool's result.
+    """
 
     plugin_api = 1
     # Labels are not request metadata: Google refuses a request over a capital letter in one.
-    lacks = frozenset({"tool_search", "prompt_cache", "metadata"})
+    lacks = frozenset({"serial_tools", "tool_search", "prompt_cache", "metadata"})
     sdk_items = r"google\.genai\.types\.GenerateContentResponse"
 
     def build(self, turn: Turn) -> HttpRequest:

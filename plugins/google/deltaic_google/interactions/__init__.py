@@ -9,10 +9,16 @@ __all__ = ["Interactions"]
 
 
 class Interactions(Protocol):
-    """Its quirks are `effort_budgets` and `system_steps`."""
+    """It reads these quirks:
+
+    - `effort_budgets`: the tokens that each effort stands for, since it takes only levels.
+    - `system_steps`: the model takes a system message in the middle of a conversation.
+    """
 
     plugin_api = 1
-    lacks = frozenset({"reasoning_off", "top_k", "penalties", "prompt_cache", "metadata"})
+    lacks = frozenset(
+        {"serial_tools", "reasoning_off", "top_k", "penalties", "prompt_cache", "metadata"}
+    )
     sdk_items = r"google\.genai\.\w+\.types\.interactions\."
 
     def build(self, turn: Turn) -> HttpRequest:

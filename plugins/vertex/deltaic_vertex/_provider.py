@@ -1,0 +1,126 @@
+"""Vertex as a provider: a regional address, a path for each publisher, and Google's sign-in."""
+
+import os
+import re
+from typing import Annotated
+from urllib.parse import quote
+
+from msgspec import Meta
+
+from deltaic import SettingsError
+from deltaic.plugin import HttpRequest, Link, Manifest, Provider, ProviderSettings, Secret, Turn
+
+from ._tokens import Tokens
+
+# The location becomes part of the host's name, and the project a segment of the path.
+_LOCATION = r"\A[A-Za-z][A-Za-z0-9-]{0,39}\Z"
+_PROJECT = r"\A[A-Za-z0-9][A-Za-z0-9.:-]{0,127}\Z"
+_MULTI_REGIONS = ("us", "eu")
+_PATH_VERSION = re.compile(r"v\d\w*")
+
+
+class VertexSettings(ProviderSettings, frozen=True, kw_only=True):
+    """The first that is set signs in: `access_token`, `credentials_file`, then `api_key`.
+
+    With none, the application default credentials do.
+    """
+
+    credentials = ProviderSettings.credentials | {"access_token", "credentials_file"}
+
+    project: Annotated[str, Meta(pattern=_PROJECT)] | None = None
+    """The default is the project of the credentials. A key needs none."""
+    location: Annotated[str, Meta(pattern=_LOCATION)] = "global"
+    access_token: Secret | None = None
+    credentials_file: str | None = None
+    """The path of a service account's JSON key."""
+    default_credentials: bool = False
+    """Use the application default credentials although the table names a `base_url` or a `type`."""
+
+
+class Vertex(Provider):
+    """`base_url` is the host alone, as in google-genai: the API version follows it."""
+
+    plugin_api = 1
+    Settings = VertexSettings
+    settings: VertexSettings
+
+    def __init__(self, name: str, manifest: Manifest, settings: VertexSettings) -> None:
+        super().__init__(name, manifest, settings)
+        self._location = settings.location.lower()
+        vendors = [os.environ.get(each, "").strip() for each in manifest.endpoint.base_url_env]
+        # The machine's own credentials are the vendor's key, so they go only to its address.
+        ambient = settings.default_credentials or (
+            not settings.type and settings.base_url in (None, *vendors)
+        )
+        fetches = settings.credentials_file or (ambient and not settings.api_key)
+        self._tokens = (
+            Tokens(settings.credentials_file) if fetches and not settings.access_token else None
+        )
+
+    @property
+    def base_url(self) -> str:
+        if self.settings.base_url or self._location == "global":
+            return super().base_url
+        if self._location in _MULTI_REGIONS:
+            return f"https://aiplatform.{self._location}.rep.googleapis.com"
+        return f"https://{self._location}-aiplatform.googleapis.com"
+
+    def check(self) -> None:
+        super().check()
+        settings = self.settings
+        if not (self._tokens or settings.access_token or settings.api_key):
+            raise SettingsError(
+                f"The provider {self.name!r} needs credentials. A table that names a base_url or a "
+                f"type does not take the machine's own. Under [providers.{self.name}], set "
+                "`credentials_file`, `access_token`, `api_key` or `default_credentials = true`."
+            )
+        if settings.access_token and not settings.project:
+            raise self._no_project()
+
+    def adapt(self, turn: Turn, request: HttpRequest) -> None:
+        version, gemini = turn.profile.api_version or "", turn.protocol.name == "gemini"
+        if bool(_PATH_VERSION.fullmatch(version)) != gemini:
+            raise SettingsError(
+                f"[providers.{self.name}]: {version!r} is not an api_version of "
+                f"{turn.protocol.name}. Leave it out, or give Gemini and Claude a table each."
+            )
+        if gemini:
+            request.url = request.url.replace("/models/", "/publishers/google/models/", 1)
+            return
+        if not (self.settings.project or self._tokens):  # Only Gemini takes a key with no project.
+            raise self._no_project()
+        assert isinstance(request.body, dict)
+        del request.body["model"], request.headers["anthropic-version"]
+        request.body["anthropic_version"] = version
+        method = "streamRawPredict" if turn.request.stream else "rawPredict"
+        request.url = f"/v1/publishers/anthropic/models/{quote(turn.model, safe='@')}:{method}"
+
+    async def prepare(self, request: HttpRequest, link: Link) -> None:
+        """Put the project and the location into the path. Credentials may name the project."""
+        project = self.settings.project
+        if self._tokens and not project:
+            project = (await self._tokens.grant(link)).project
+            if not project:
+                raise self._no_project()
+        if project and request.url.startswith("/"):
+            parent = f"/projects/{quote(project, safe=':')}/locations/{self._location}"
+            request.url = request.url.replace("/publishers/", f"{parent}/publishers/", 1)
+        await super().prepare(request, link)
+
+    async def authorize(self, request: HttpRequest, link: Link) -> None:
+        if self._tokens:
+            grant = await self._tokens.grant(link)
+            self.redact.add(grant.token)
+            request.headers["authorization"] = f"Bearer {grant.token}"
+            if grant.quota_project:
+                request.headers.setdefault("x-goog-user-project", grant.quota_project)
+        elif token := self.settings.access_token:
+            request.headers["authorization"] = f"Bearer {token.reveal()}"
+        else:
+            await super().authorize(request, link)
+
+    def _no_project(self) -> SettingsError:
+        return SettingsError(
+            f"The provider {self.name!r} needs a project. Set `project` under "
+            f"[providers.{self.name}], or GOOGLE_CLOUD_PROJECT."
+        )
