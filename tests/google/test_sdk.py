@@ -299,3 +299,15 @@ def test_a_bad_request_is_refused_by_its_field(protocol, body, cause):
     server = load_protocol(protocol).server()
     with pytest.raises((deltaic.UsageError, msgspec.DecodeError), match=cause):
         server.parse("/v1/models/m:generateContent", json.dumps(body).encode())
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_stream_of_the_sdks_is_wrapped_without_naming_its_protocol(protocol):
+    with CannedServer(calls(protocol)) as server, sdk(server) as theirs:
+        if protocol == "gemini":
+            items = theirs.models.generate_content_stream(model=MODEL, contents="Hi")
+        else:
+            items = theirs.interactions.create(model=MODEL, input="Hi", stream=True)
+        response = list(deltaic.wrap(items))[-1].response
+    assert (response.text, response.usage) == (BLOCKS[1].text, USAGE)
+    assert [call.arguments["city"] for call in response.tool_calls] == ["Oslo", "Rome"]
