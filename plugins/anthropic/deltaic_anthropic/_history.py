@@ -84,8 +84,8 @@ class _Writer:
         state = part.state.data if part.state else {}
         match part:
             case Text(text):
-                block = {"type": "text", "text": text, **(state if self._citable else {})}
-                return block if text.strip() else None
+                cited = state if self._citable and "citations" in state else {}
+                return {"type": "text", "text": text, **cited} if text.strip() else None
             case Reasoning() if "data" in state:
                 return {"type": "redacted_thinking", **state}
             case Reasoning(text):

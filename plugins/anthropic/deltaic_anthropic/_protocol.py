@@ -19,6 +19,7 @@ class Messages(Protocol):
     """Anthropic's wire format, which Vertex, llama.cpp, Ollama and LM Studio also speak."""
 
     plugin_api = 1
+    sdk_items = r"anthropic\.(types|lib\.streaming)\."
     lacks = frozenset(
         {"json_mode", "guided_schema", "penalties", "seed", "audio_input", "video_input"}
     )

@@ -4,13 +4,10 @@ import datetime
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
 from msgspec import Struct
 
-from deltaic import Limits, StreamError
-from deltaic.plugin import HttpRequest, Link, Provider, malformed
+from deltaic.plugin import HttpRequest, Link, Provider
 
-from ._errors import read_failure
 from ._request import version_header
 from ._thinking import EFFORTS
 
@@ -57,16 +54,4 @@ class Anthropic(Provider):
             url=f"/v1/models/{quote(model, safe='')}",
             headers=version_header(self.settings.api_version or self.manifest.api_version),
         )
-        reply = await self.send(request, link)
-        try:
-            body = await reply.read_all(Limits().frame_bytes)
-        finally:
-            await reply.aclose()
-        if reply.status >= 300:
-            raise StreamError(
-                read_failure(self.redact(body.decode(errors="replace")), reply.status)
-            )
-        try:
-            return msgspec.json.decode(body, type=_Model).facts()
-        except (ValueError, RecursionError):
-            raise StreamError(malformed("The model's description cannot be read.")) from None
+        return (await self.fetch(request, link, _Model)).facts()
