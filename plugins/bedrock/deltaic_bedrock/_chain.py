@@ -49,7 +49,7 @@ class Chain:
         except exceptions.CredentialRetrievalError as error:
             # Its text holds a credential process's output, in which there may be a key.
             raise _refused(f"the source {error.kwargs['provider']!r} failed.") from None
-        except (exceptions.BotoCoreError, exceptions.ClientError, RuntimeError, OSError) as error:
+        except Exception as error:  # botocore lets out whatever its sources raise.
             raise _refused(error) from None
 
 
