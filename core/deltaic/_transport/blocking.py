@@ -60,7 +60,6 @@ class BlockingLink(Link):
         self._release: Callable[[], object] | None = None
 
     def hold(self, release: Callable[[], object] | None) -> None:
-        """Name the call by which another thread can end the blocking in progress."""
         with self._lock:
             self._release = release
         if self._interrupted and self in self.network.waiting:

@@ -12,9 +12,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .wire import HttpReply, HttpRequest
+
+if TYPE_CHECKING:
+    import ssl
 
 T = TypeVar("T")
 
@@ -99,6 +102,15 @@ class Link(ABC):
     @abstractmethod
     def _wake(self) -> None:
         """Make the wait in progress return."""
+
+    def hold(self, release: Callable[[], object] | None) -> None:  # noqa: B027
+        """Under the sync client, name the call by which another thread can end a blocking read."""
+
+    def tls_context(self) -> "ssl.SSLContext":
+        """The certificates that HTTP requests trust, for a transport of the plugin's own."""
+        from .http import tls_context
+
+        return tls_context()
 
     def interrupt(self) -> None:
         if self in self.network.waiting and not self._interrupted:
