@@ -56,6 +56,7 @@ def plan(
 
     `profiles` holds the model's profile for each protocol, the preferred one first.
     """
+    profiles = _worth_trying(profiles, needs.task)
     searches = [_Search(needs, profile, policy, strategies) for profile in profiles]
     found = [(best, search) for search in searches if (best := search.best())]
     if not found:
@@ -186,7 +187,6 @@ class _Search:
             if self.ways[each.need][-1].kind != "hint" and each.need != "serial_tools"
         ]
         doubts = sum(len(self._unverified(each)) for each in weighty)
-        doubts += self.profile[self.needs.task].value == "unknown"
         return _Cost(
             dear_drops=len(_DEAR.intersection(dropped)),
             drops=len(dropped),
@@ -205,6 +205,14 @@ class _Search:
         fact = self.profile[name]
         note = f"; {fact.note}" if fact.note and fact.value != "supported" else ""
         return f"{name} is {fact.value} ({fact.citation}{note})"
+
+
+def _worth_trying(profiles: Sequence[Profile], task: str) -> Sequence[Profile]:
+    """A protocol that is known to serve the model is never left for one that only might."""
+    first = next((each for each in profiles if each[task].value != "unsupported"), None)
+    if first and first.supports(task):
+        return [each for each in profiles if each[task].value != "unknown"]
+    return profiles
 
 
 def _ways(need: str, strategies: Sequence[Strategy]) -> list[Strategy]:

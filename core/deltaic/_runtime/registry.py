@@ -32,6 +32,7 @@ from .settings import Settings, provider_settings
 
 T = TypeVar("T")
 
+_ALL_TASKS = ("chat", *TASKS)
 _BY_PREFERENCE = ("supported", "unknown", "unsupported")
 
 
@@ -51,6 +52,12 @@ class Target:
     @cached_property
     def manifest_digest(self) -> str:
         return self.manifest.digest
+
+    @cached_property
+    def in_use(self) -> list[Protocol]:
+        """Every protocol that the planner may choose, for any task."""
+        found = (p for task in _ALL_TASKS for p in self.protocols(task, None) if task in p.serves)
+        return list(dict.fromkeys(found)) or self.able("chat")
 
     def protocols(self, task: str, pinned: str | None) -> list[Protocol]:
         """The protocols that a task may take, the preferred one first."""
@@ -145,12 +152,10 @@ class Registry:
 
     def profiles(self, target: Target, model: str, *, findings: bool = True) -> list[Profile]:
         """A model's profile over each protocol that may serve it, the one to expect first."""
-        tasks = ("chat", *TASKS)
-        protocols = dict.fromkeys(p for task in tasks for p in target.protocols(task, None))
-        profiles = [self.profile(target, model, each, findings=findings) for each in protocols]
+        profiles = [self.profile(target, model, each, findings=findings) for each in target.in_use]
 
         def doubt(profile: Profile) -> tuple[int, int]:
-            ranks = [_BY_PREFERENCE.index(profile[task].value) for task in tasks]
+            ranks = [_BY_PREFERENCE.index(profile[task].value) for task in _ALL_TASKS]
             return min(ranks), ranks[0]
 
         return sorted(profiles, key=doubt)
@@ -199,7 +204,7 @@ class Registry:
         yield self._overrides.get((target.name, model), {})
         # No claim can give a wire format a field that it does not have.
         lacking = Fact(value="unsupported", source=f"the {protocol.name} protocol")
-        yield dict.fromkeys(protocol.lacks | ({"chat", *TASKS} - protocol.serves), lacking)
+        yield dict.fromkeys(protocol.lacks | (set(_ALL_TASKS) - protocol.serves), lacking)
 
     def _check_installable(self, name: str, place: str) -> None:
         known = loader.installed("providers")

@@ -1,0 +1,92 @@
+import json
+import re
+import tomllib
+
+import jsonschema_rs
+import pytest
+
+import deltaic
+from deltaic.plugin import installed, parse_manifest
+from deltaic.testing import Fake
+from scripts import manifests as script
+from tests.capabilities.helpers import manifest, manifest_text
+from tests.support import ROOT, SHARED
+
+CATALOG = SHARED / "models/models-dev.json"
+COPIES = dict(script.copies())
+SOURCES = sorted(ROOT.glob("manifests/*.toml"))
+each_manifest = pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+RULE = '[[defaults]]\nsource = "docs"\n'
+
+
+def test_each_provider_has_a_manifest_and_each_manifest_a_provider():
+    assert sorted(COPIES) == SOURCES
+
+
+def test_the_json_schema_is_up_to_date():
+    assert (ROOT / "manifests/schema.json").read_text("utf-8") == script.json_schema()
+
+
+@each_manifest
+def test_a_manifest_fits_the_schema_and_equals_its_copy(source):
+    text = source.read_text("utf-8")
+    assert COPIES[source].read_text("utf-8") == text
+    as_json = json.loads(json.dumps(tomllib.loads(text), default=str))
+    jsonschema_rs.validate(json.loads(script.json_schema()), as_json)
+    read = parse_manifest(text.encode(), source.name)
+    assert read.provider == source.stem
+    assert set(read.protocols) <= {*installed("protocols"), "in-process"}
+    assert read.title
+    assert read.tested_against
+
+
+@pytest.mark.skipif(not CATALOG.exists(), reason="the model catalog is absent")
+def test_the_generated_parts_equal_the_catalog():
+    catalog = json.loads(CATALOG.read_bytes())
+    texts = {source.name: source.read_text("utf-8") for source in SOURCES}
+    assert [
+        name for name, text in texts.items() if script.with_catalog(text, catalog) != text
+    ] == []
+
+
+def test_regenerating_keeps_our_corrections_and_lets_them_win():
+    own = 'catalog_ids = ["acme"]\n' + manifest_text(
+        '# Ours.\n[[corrections]]\nsource = "docs"\nmodels = ["a"]\nunsupported = ["tools"]\n'
+    )
+
+    def catalog(*names):
+        return {"acme": {"models": {name: {"tool_call": True} for name in names}}}
+
+    text = script.with_catalog(script.with_catalog(own, catalog("a", "gone")), catalog("a", "b"))
+    assert text.startswith(own)
+    provider = Fake()
+    provider.manifest = parse_manifest(text.encode(), "acme.toml")
+    found = deltaic.Client(providers={"acme": provider}).models(provider="acme")
+    assert {each.model: each.supports("tools") for each in found} == {"a": False, "b": True}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format = 2\nshape = 'new'", "acme.toml is in manifest format 2"),
+        ("format = ", "acme.toml is not a valid manifest"),
+        (manifest_text(RULE + 'supported = ["tols"]'), "Did you mean 'tools'?"),
+        (manifest_text(RULE + 'suported = ["tools"]'), "Did you mean 'supported'?"),
+        (manifest_text('[[defaults]]\nsource = "doc"'), "Did you mean 'docs'?"),
+        (manifest_text("[[defaults]]\nmax_tools = 1"), "missing required field `source`"),
+        (manifest_text('[sources.more]\ntitle = "?"'), "missing required field `date`"),
+        (manifest_text(RULE + 'protocols = ["gemini"]'), "not in `protocols`"),
+        (manifest_text(RULE + 'supported = ["seed"]\nunknown = ["seed"]'), "both supported and"),
+    ],
+)
+def test_a_bad_manifest_is_refused_with_the_cause(text, message):
+    with pytest.raises(deltaic.ManifestError, match=re.escape(message)):
+        parse_manifest(text.encode(), "acme.toml")
+
+
+def test_the_digest_follows_the_facts_and_not_the_way_that_they_are_saved():
+    text = manifest_text(RULE + 'supported = ["seed"]')
+    saved = "\ufeff# A comment.\r\n" + text.replace("\n", "\r\n\r\n")
+    digest = parse_manifest(saved.encode(), "acme.toml").digest
+    assert digest == manifest(RULE + 'supported = ["seed"]').digest
+    assert digest != manifest(RULE + 'supported = ["stop"]').digest
