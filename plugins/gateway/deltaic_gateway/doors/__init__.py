@@ -1,0 +1,1 @@
+"""The handlers. Each reads one kind of request, and leaves the rest to the `Gateway`."""

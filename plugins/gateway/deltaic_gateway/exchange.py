@@ -1,0 +1,174 @@
+"""Carries one stream from the library to a client.
+
+Nothing is scheduled for a delta: each read upstream is one `send`. A task watches for the client
+to leave, and the gateway's one clock calls `tick` for keep-alives and stalled readers.
+"""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from time import monotonic
+
+from msgspec.structs import replace
+
+from deltaic import AsyncStream, Error, Event, Failure, Finish, Metadata, Plan, Start, UsageError
+from deltaic.plugin import provider_failure
+
+from .rejections import Rejection, Scrubber
+from .visit import Visit, disconnected
+
+log = logging.getLogger("deltaic.gateway")
+
+_STOPPED = provider_failure("The gateway stopped before the answer was whole.", status=503)
+BROKE = provider_failure("The gateway failed. Its log has the cause.", status=500)
+
+
+class Writer(ABC):
+    """Writes events in one door's terms."""
+
+    streaming = True
+    failure: Failure | None = None
+    """Set by an ending that the door cannot pass on as an answer."""
+
+    @abstractmethod
+    def write(self, events: Sequence[Event]) -> bytes:
+        """A plain reply is nothing until the ending, and then all of it."""
+
+    @abstractmethod
+    def keepalive(self) -> bytes: ...
+
+
+class Exchange:
+    def __init__(
+        self,
+        visit: Visit,
+        stream: AsyncStream,
+        writer: Writer,
+        scrubber: Scrubber,
+        left_out: Callable[[Plan], Sequence[str]],
+    ) -> None:
+        self._visit, self._stream, self._writer = visit, stream, writer
+        self._scrubber, self._left_out = scrubber, left_out
+        self._task = asyncio.current_task()
+        self._last: list[Event] = []
+        self._quiet = 0.0
+        self._sending = False
+        self._keeping: asyncio.Task[None] | None = None
+        self._cause: Failure | None = None
+        """Why the gateway itself ended the stream."""
+
+    @property
+    def unsent(self) -> bool:
+        """Whether the protocol could not write the request, so that nothing went upstream."""
+        return self._cause is not None and self._cause.type == "invalid_request"
+
+    async def relay(self) -> None:
+        """Send all but the last events, which wait until the request has been settled."""
+        watcher = asyncio.create_task(self._watch())
+        write = self._writer.write
+        try:
+            async for events in self._stream.batches():
+                if not events[0].sequence_index:
+                    self._note(events)
+                if isinstance(events[-1], (Finish, Error)):
+                    self._last = events
+                elif data := write(events):
+                    if self._keeping:
+                        await self._kept()
+                    await self._send(data)
+        except asyncio.CancelledError:  # By a shutdown, or by `tick`. The client is still told.
+            assert self._task
+            self._task.uncancel()
+            self._cause = _STOPPED
+        except UsageError as error:
+            self._cause = provider_failure(str(error), status=400)
+        except Exception:
+            log.exception("%s failed", self._visit.id)
+            self._cause = BROKE
+        finally:
+            watcher.cancel()
+            await self._stream.aclose()
+        if not self._last:
+            self._last = [event async for event in self._stream]
+
+    async def finish(self) -> None:
+        """Send the last events, or raise `Rejection` while an HTTP status can still say it."""
+        visit, writer, (*events, ending) = self._visit, self._writer, self._last
+        assert isinstance(ending, Finish | Error)
+        if self._cause:
+            ending = _as_error(ending, self._cause)
+        if isinstance(ending, Error):
+            visit.failure, visit.outcome = ending.error, ending.error.type
+            ending = replace(ending, error=self._scrubber.failure(ending.error))
+            if not (visit.status or self._keeping or ending.response.parts):
+                raise Rejection.upstream(ending.error)
+        else:
+            visit.outcome = ending.finish_reason
+        if (self._cause and self._sending and not self._keeping) or visit.outcome == "cancelled":
+            visit.status = visit.status or 499
+            return  # Nobody is reading.
+        data = writer.write([*events, ending])
+        if writer.failure and not visit.failure:
+            visit.failure, visit.outcome = writer.failure, writer.failure.type
+        if writer.streaming:
+            await self._kept()
+            await self._send(data, more=False)
+        elif writer.failure:
+            raise Rejection.upstream(writer.failure)
+        else:
+            await visit.reply(data)
+
+    def tick(self, seconds: float, keepalive_after: float, stalled_after: float) -> None:
+        self._quiet += seconds
+        if self._sending:
+            if self._quiet > stalled_after and self._task:
+                self._quiet = 0
+                self._task.cancel()
+        elif self._quiet >= keepalive_after and self._writer.streaming and not self._last:
+            self._keeping = asyncio.create_task(self._send(self._writer.keepalive()))
+
+    async def _kept(self) -> None:
+        """Let a keep-alive go first: it may hold the headers and the door's opening."""
+        keeping, self._keeping = self._keeping, None
+        if keeping:
+            await keeping
+
+    async def _send(self, data: bytes, *, more: bool = True) -> None:
+        visit = self._visit
+        self._quiet, self._sending = 0, True
+        if not visit.status:
+            await visit.begin_stream()
+        await visit.send({"type": "http.response.body", "body": data, "more_body": more})
+        self._sending = False
+
+    async def _watch(self) -> None:
+        await disconnected(self._visit.receive)
+        await asyncio.shield(self._stream.aclose())
+
+    def _note(self, events: Sequence[Event]) -> None:
+        visit, start = self._visit, events[0]
+        assert isinstance(start, Start)
+        visit.report["target"] = f"{start.provider}/{start.model}"
+        visit.report["resolved_model"] = resolved_model(events)
+        if left_out := self._left_out(start.plan):
+            visit.report["left_out"] = ", ".join(left_out)[:2000]
+        if not isinstance(last := events[-1], Finish | Error) or last.response.parts:
+            visit.first_content_seconds = monotonic() - visit.began
+
+
+def resolved_model(events: Sequence[Event]) -> str:
+    """The name by which the provider calls the model, as far as the first events tell."""
+    named = (each.resolved_model for each in events if isinstance(each, Metadata))
+    return next(filter(None, named), events[0].model)
+
+
+def _as_error(ending: Finish | Error, failure: Failure) -> Error:
+    return Error(
+        sequence_index=ending.sequence_index,
+        request_id=ending.request_id,
+        provider=ending.provider,
+        model=ending.model,
+        error=failure,
+        response=replace(ending.response, finish_reason=None),
+    )

@@ -1,0 +1,259 @@
+"""What every door shares: keys, routing, admission, and one clock."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from deltaic import AsyncClient, AsyncStream, Plan, StreamError
+from deltaic.plugin import HttpRequest, Request, transport_failure
+
+from . import passthrough
+from .exchange import Exchange, Writer
+from .ledger import Demand, Ledger, Ticket
+from .metering import Bill, bill_for, input_tokens
+from .rejections import Rejection, Scrubber
+from .resume import Backlogs
+from .routing import Route, Router, Target
+from .sealing import Sealer
+from .settings import read_settings
+from .store import make_store
+from .telemetry import Telemetry
+from .visit import Visit, disconnected
+
+T = TypeVar("T")
+
+log = logging.getLogger("deltaic.gateway")
+
+_WRAP_UP_SECONDS = 3
+
+
+class Order(Struct, kw_only=True):
+    """A request as a door read it. Nothing in it is trusted yet."""
+
+    model: str
+    request: Request
+    options: dict[str, Any] = field(default_factory=dict)
+    """For the client, beside those that the route sets."""
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What to pass through, by protocol or provider. `tools` holds hosted tools."""
+    left_out: Sequence[str] = ()
+
+
+class Prepared(Struct, kw_only=True):
+    """The arguments for the client."""
+
+    targets: list[Target]
+    request: Request
+    options: dict[str, Any]
+
+
+class Gateway:
+    """Making one checks the settings. `running` opens the store."""
+
+    def __init__(self, client: AsyncClient, owner_secret: str) -> None:
+        self.client = client
+        self.settings = settings = read_settings(client.settings.gateway)
+        self.router = Router(client, settings)
+        self.scrubber = Scrubber(each.base_url for each in self.router.providers.values())
+        self.store = make_store(settings)
+        self.ledger = Ledger(self.store, owner_secret, settings.lease_seconds)
+        self.backlogs = Backlogs(settings)
+        self.telemetry = Telemetry()
+        self._admitted = 0
+        self._exchanges: set[Exchange] = set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self.client, self.store:
+            chores = [asyncio.create_task(self._clock()), asyncio.create_task(self._upkeep())]
+            try:
+                yield
+            finally:
+                # The server has cancelled whatever outlasted the drain. Let it settle, and say so.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_WRAP_UP_SECONDS):
+                        while self._admitted or self._exchanges:  # noqa: ASYNC110
+                            await asyncio.sleep(0.02)
+                for chore in chores:
+                    chore.cancel()
+                await asyncio.wait(chores)
+                await self.ledger.upkeep()
+
+    async def read(self, visit: Visit) -> bytes:
+        return await visit.read(self.settings.body_bytes, self.client.settings.limits.json_depth)
+
+    def sealer(self, visit: Visit) -> Sealer:
+        return Sealer(self.store.secret, visit.key.id)
+
+    def route(self, visit: Visit, model: str) -> Route:
+        visit.report["requested_model"] = model[:256]
+        route = self.router.route(model, visit.key)
+        visit.route = route.name
+        return route
+
+    def targets(self, visit: Visit, route: Route, issuers: Sequence[str] = ()) -> list[Target]:
+        """The route's targets, in order. A budget could not hold on one that has no price."""
+        targets = self.router.order(route, issuers)
+        if visit.key.budget is not None and not (targets := [t for t in targets if t.price]):
+            raise Rejection(
+                403,
+                "`model`: this key has a budget, and the model has no price. The gateway's "
+                "operator can give one under [gateway.prices].",
+            )
+        return targets
+
+    def prepare(self, visit: Visit, order: Order) -> Prepared:
+        """Apply the key's and the route's rules to an order."""
+        route, request = self.route(visit, order.model), order.request
+        if self.settings.log_prompts:
+            visit.prompt = {"system": request.system, "messages": request.messages}
+        rules = route.settings
+        if request.max_tokens is not None and request.max_tokens < 1:
+            raise Rejection(400, "`max_tokens` must be 1 or more.")
+        if "media_urls" not in rules.allow:
+            passthrough.check_media(request.messages, self.scrubber.hosts)
+        messages = self.sealer(visit).restore(request.messages)
+        states = (p.state for each in messages for p in each.content) if rules.weights else ()
+        targets = self.targets(visit, route, [s.issuer.partition("/")[0] for s in states if s])
+        options = {
+            "on_missing": rules.on_missing,
+            "check_arguments": rules.check_arguments,
+            **order.options,
+            "provider_options": {
+                name: passthrough.vetted(fields, rules.allow, reaches=_reaches(name, targets))
+                for name, fields in order.fields.items()
+            },
+            "fallbacks": [each.name for each in targets[1:]],
+            "request_id": visit.id,
+            "raise_on_error": False,
+        }
+        # The upstream is streamed even for a plain reply, so that its limits and cancel work.
+        request = replace(request, messages=messages, stream=True)
+        return Prepared(targets=targets, request=request, options=options)
+
+    async def answer(self, visit: Visit, order: Order, writer: Writer) -> None:
+        prepared = self.prepare(visit, order)
+        request, first = prepared.request, prepared.targets[0].name
+        # Planning comes first, so that a refusal uses up nothing.
+        planned = self.client.stream(first, request, **prepared.options)
+
+        def stream(max_tokens: int | None) -> AsyncStream:
+            if max_tokens is None:
+                return planned
+            limited = replace(request, max_tokens=max_tokens)
+            return self.client.stream(first, limited, **prepared.options)
+
+        # A protocol may have to add a reasoning budget to the output limit.
+        thinking = request.reasoning if type(request.reasoning) is int else 0
+        demand = Demand(
+            targets=prepared.targets,
+            input_tokens=input_tokens(request),
+            output_tokens=request.max_tokens,
+            reasoning_tokens=max(thinking, 0),
+        )
+        await self.carry(visit, demand, stream, writer, lambda plan: self._left_out(order, plan))
+
+    async def carry(
+        self,
+        visit: Visit,
+        demand: Demand,
+        open_stream: Callable[[int | None], AsyncStream],
+        writer: Writer,
+        left_out: Callable[[Plan], Sequence[str]] = lambda plan: (),
+    ) -> None:
+        """Admit, relay and settle any stream. `open_stream` gets the output limit of a budget."""
+        exchange = None
+        try:
+            async with self.admitted(visit, demand) as ticket:
+                stream = open_stream(ticket.max_tokens)
+                if ticket.max_tokens:
+                    visit.report["max_tokens"] = str(ticket.max_tokens)
+                exchange = Exchange(visit, stream, writer, self.scrubber, left_out)
+                self._exchanges.add(exchange)
+                await exchange.relay()
+                if not exchange.unsent:
+                    visit.bill = bill_for(stream.response, demand.targets, demand.input_tokens)
+                    self.router.learn(stream.response.run.attempts)
+            await exchange.finish()
+        finally:
+            if exchange:
+                self._exchanges.discard(exchange)
+
+    @asynccontextmanager
+    async def admitted(self, visit: Visit, demand: Demand) -> AsyncIterator[Ticket]:
+        """Reserve for a request, and settle it by `visit.bill`, however the block ends."""
+        if self._admitted >= self.settings.open_streams:
+            raise Rejection(503, f"The gateway is at its limit of {self._admitted:,} open streams.")
+        self._admitted += 1
+        self.telemetry.open.inc()
+        try:
+            ticket = await self.ledger.admit(visit.id, visit.key, demand)
+            try:
+                yield ticket
+            finally:
+                visit.bill = visit.bill or Bill(model=demand.targets[0].name, failed=True)
+                await self.ledger.settle(ticket, visit.bill)
+        finally:
+            self._admitted -= 1
+            self.telemetry.open.dec()
+
+    async def fetch(self, visit: Visit, target: Target, request: HttpRequest, shape: type[T]) -> T:
+        """One plain request to a provider, dropped if the client leaves. Raises `StreamError`."""
+        seconds = self.client.settings.limits.first_content_seconds
+        reply = asyncio.create_task(target.provider.fetch(request, await self.client.link(), shape))
+        gone = asyncio.create_task(disconnected(visit.receive))
+        try:
+            await asyncio.wait((reply, gone), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if reply.done():
+                return reply.result()
+            if gone.done():
+                raise Rejection(499, "The client left.")
+            raise StreamError(transport_failure("timeout", f"No reply came in {seconds:g} s."))
+        finally:
+            reply.cancel()
+            gone.cancel()
+
+    def _left_out(self, order: Order, plan: Plan) -> list[str]:
+        names = [*order.left_out, *(s.need for s in plan.steps if s.strategy == "dropped")]
+        heard = plan.protocol, plan.provider, self.router.providers[plan.provider].manifest.provider
+        for addressee, fields in order.fields.items():
+            if addressee not in heard:
+                names += passthrough.names(fields)
+        return names
+
+    async def _clock(self) -> None:
+        keepalive, stalled = (
+            self.settings.keepalive_seconds,
+            self.client.settings.limits.idle_seconds,
+        )
+        step = min(0.5, keepalive / 4)
+        while True:
+            await asyncio.sleep(step)
+            for exchange in self._exchanges:
+                exchange.tick(step, keepalive, stalled)
+
+    async def _upkeep(self) -> None:
+        while True:
+            try:
+                await self.ledger.upkeep()
+            except Exception:
+                log.exception("The ledger's upkeep failed")
+            await asyncio.sleep(self.settings.lease_seconds / 6)
+
+
+def _reaches(addressee: str, targets: Sequence[Target]) -> bool:
+    """Whether what is addressed to a provider or a protocol could go to one of the targets."""
+    for provider in (each.provider for each in targets):
+        pinned, manifest = provider.settings.protocol, provider.manifest
+        if addressee in (
+            provider.name,
+            manifest.provider,
+            *([pinned] if pinned else manifest.protocols),
+        ):
+            return True
+    return False

@@ -1,0 +1,248 @@
+"""Admission and accounting, over either store.
+
+A request reserves the most that it may use before it is sent, and is settled once, whatever ends
+it. Its worker keeps renewing its lease. If the worker dies, any other settles it with an estimate.
+"""
+
+import calendar
+import hmac
+import logging
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deltaic import Usage
+from deltaic.plugin import provider_failure
+
+from .keys import OWNER, Key, digest_of
+from .metering import Bill, priced
+from .rejections import Rejection
+from .routing import Target
+from .store import Claim, Denial, Settlement, Spend, Store, StoreError
+
+log = logging.getLogger("deltaic.gateway")
+
+_NANO = 10**9
+_LARGEST = 10**15
+"""Both stores count exactly up to here."""
+_INPUT_MARGIN = 2
+"""The input is only estimated, and writing it to a cache costs extra."""
+_SHORTEST_ANSWER = 64
+_KEY_MEMORY_SECONDS = 1
+
+
+class Demand(Struct, frozen=True):
+    """What a request may use. With no `output_tokens`, the model's limit is the only bound."""
+
+    targets: Sequence[Target]
+    input_tokens: int
+    output_tokens: int | None
+    reasoning_tokens: int = 0
+
+
+class Ticket(Struct, kw_only=True):
+    """An admitted request."""
+
+    id: str
+    key: Key
+    day: str
+    claims: list[Claim]
+    max_tokens: int | None = None
+    """The limit to put on a request that had none, so that it stays within its reservation."""
+    stored: bool = True
+
+
+class Ledger:
+    def __init__(self, store: Store, owner_secret: str, lease_seconds: float) -> None:
+        self._store, self._lease_seconds = store, lease_seconds
+        self._owner = digest_of(owner_secret)
+        self._known: dict[str, tuple[Key, float]] = {}
+        self._open: set[str] = set()
+        self._owed: dict[str, tuple[Ticket, Settlement]] = {}
+        """Settlements that the store has not taken yet."""
+
+    async def identify(self, secret: str, *, fresh: bool) -> Key:
+        """A key may be remembered for a request that goes on to `admit`, which checks it again."""
+        digest, now = digest_of(secret), time.monotonic()
+        if hmac.compare_digest(digest, self._owner):
+            return OWNER
+        if not fresh and (known := self._known.get(digest)) and known[1] > now:
+            return known[0]
+        key = await self._store.find_key(digest)
+        if key is None or key.revoked:
+            raise _unknown_key()
+        self._known[digest] = key, now + _KEY_MEMORY_SECONDS
+        return key
+
+    async def admit(self, id_: str, key: Key, demand: Demand) -> Ticket:
+        """Reserve for a request, or raise `Rejection`."""
+        cap = None
+        open_ended = key.budget is not None and demand.output_tokens is None
+        if open_ended and not all(each.output_limit_known for each in demand.targets):
+            cap = min(each.output_limit for each in demand.targets)
+        ticket, denial = await self._reserve(id_, key, demand, cap)
+        if denial and open_ended and (cap := _affordable(demand, denial)):
+            ticket, denial = await self._reserve(id_, key, demand, cap)
+        if denial:
+            raise _rejection(key, denial)
+        self._open.add(id_)
+        return ticket
+
+    async def settle(self, ticket: Ticket, bill: Bill) -> None:
+        self._open.discard(ticket.id)
+        self._owed[ticket.id] = ticket, _settlement(ticket, bill)
+        if ticket.stored:
+            try:
+                await self._pay(ticket.id)
+            except StoreError as error:
+                log.warning("A request will be settled when the store is back: %s", error)
+
+    async def upkeep(self) -> None:
+        """Renew this worker's leases, pay what it owes, and settle what dead workers left."""
+        try:
+            if self._open:
+                await self._store.renew(list(self._open), time.time() + self._lease_seconds)
+            for id_ in list(self._owed):
+                await self._pay(id_)
+            for settlement in await self._store.expired(time.time()):
+                await self._store.settle(settlement)
+                log.warning("%s outlived its lease, and was settled by estimate", settlement.ticket)
+        except StoreError as error:
+            log.warning("The store is down, with %d requests to settle: %s", len(self._owed), error)
+
+    async def _reserve(
+        self, id_: str, key: Key, demand: Demand, cap: int | None
+    ) -> tuple[Ticket, Denial | None]:
+        now = time.time()
+        day = time.strftime("%Y-%m-%d", time.gmtime(now))
+        claims = _claims(key, demand, cap, int(now))
+        ticket = Ticket(id=id_, key=key, day=day, claims=claims, max_tokens=cap)
+        read = Usage(input_tokens=demand.input_tokens, output_tokens=0)
+        if_lost = _settlement(ticket, priced(demand.targets[0], read, estimated=True, failed=True))
+        key_id = None if key is OWNER else key.id
+        try:
+            return ticket, await self._store.open(
+                if_lost, key_id, claims, now + self._lease_seconds
+            )
+        except StoreError:
+            ticket.stored = False
+            if key is OWNER:
+                return ticket, None
+            # The store may have opened the ticket, and only its answer been lost.
+            undone = [(each.meter, each.bucket, -each.amount) for each in claims]
+            self._owed[id_] = replace(ticket, stored=True), Settlement(id_, undone)
+            raise
+
+    async def _pay(self, id_: str) -> None:
+        if owed := self._owed.get(id_):
+            ticket, settlement = owed
+            if not ticket.stored:
+                await self._store.open(settlement, None, (), time.time() + self._lease_seconds)
+                ticket.stored = True
+            await self._store.settle(settlement)
+            self._owed.pop(id_, None)
+
+
+def _claims(key: Key, demand: Demand, cap: int | None, now: int) -> list[Claim]:
+    claims = []
+    if key.budget is not None:
+        start = _period_start(key, now)
+        most = _nanodollars(_most(demand, cap or demand.output_tokens))
+        claims.append(Claim(f"budget:{key.id}", start, most, start, _nanodollars(key.budget)))
+    if rate := key.requests_per_minute:
+        claims.append(Claim(f"requests:{key.id}", now, 1, now - 60, rate))
+    if rate := key.tokens_per_minute:
+        tokens = min(demand.input_tokens + (demand.output_tokens or 0), _LARGEST)
+        claims.append(Claim(f"tokens:{key.id}", now, tokens, now - 60, rate))
+    return claims
+
+
+def _most(demand: Demand, output_tokens: int | None) -> float:
+    """What the request would cost at its dearest target, if it wrote all that it may."""
+    costs = []
+    for target in demand.targets:
+        output = target.output_limit if output_tokens is None else output_tokens
+        output = min(output + demand.reasoning_tokens, _LARGEST)
+        usage = Usage(input_tokens=demand.input_tokens * _INPUT_MARGIN, output_tokens=output)
+        costs.append(priced(target, usage, estimated=True).cost or 0)
+    return max(costs)
+
+
+def _affordable(demand: Demand, denial: Denial) -> int | None:
+    """An output limit that fits in half of what is left of a budget, leaving room for others."""
+    if not denial.claim or _measure(denial.claim) != "budget":
+        return None
+    limit = min(each.output_limit for each in demand.targets)
+    fixed = _most(demand, 0)
+    left = (denial.claim.limit - denial.used) / _NANO - fixed
+    each_token = (_most(demand, limit) - fixed) / limit
+    tokens = min(int(left / 2 / each_token), limit) if each_token > 0 else 0
+    return tokens if tokens >= _SHORTEST_ANSWER else None
+
+
+def _settlement(ticket: Ticket, bill: Bill) -> Settlement:
+    read, written = (
+        min(max(count or 0, 0), _LARGEST)
+        for count in (bill.usage.input_tokens, bill.usage.output_tokens)
+    )
+    used = {"requests": 1, "tokens": read + written, "budget": _nanodollars(bill.cost or 0)}
+    changes = []
+    for claim in ticket.claims:
+        measure = _measure(claim)
+        if change := used[measure] - claim.amount:
+            # The tokens of a long answer must count even if their minute has passed.
+            late = measure == "tokens" and change > 0
+            changes.append((claim.meter, int(time.time()) if late else claim.bucket, change))
+    spend = Spend(
+        day=ticket.day,
+        key=ticket.key.id,
+        team=ticket.key.team,
+        model=bill.model,
+        failed=int(bill.failed),
+        estimated=int(bill.estimated),
+        unpriced=int(bill.cost is None),
+        input_tokens=read,
+        output_tokens=written,
+        nanodollars=used["budget"],
+    )
+    return Settlement(ticket.id, changes, spend)
+
+
+def _rejection(key: Key, denial: Denial) -> Rejection:
+    claim = denial.claim
+    if claim is None:
+        return _unknown_key()
+    measure = _measure(claim)
+    if measure == "budget":
+        left = max(claim.limit - denial.used, 0) / _NANO
+        return Rejection(
+            402,
+            f"This key has ${left:.4f} left of its budget of ${key.budget:g} ({key.period}), and "
+            f"this request could cost ${claim.amount / _NANO:.4f}. Try a lower output limit.",
+        )
+    message = f"This key is limited to {claim.limit:,} {measure} a minute."
+    if claim.amount > claim.limit:
+        return Rejection(400, f"{message} This request's input and output limit come to more.")
+    wait = max(denial.oldest + 1 - claim.since, 1)
+    return Rejection(429, provider_failure(message, status=429, retry_after=wait))
+
+
+def _unknown_key() -> Rejection:
+    return Rejection(401, "The key is unknown or has been revoked.")
+
+
+def _measure(claim: Claim) -> str:
+    return claim.meter.partition(":")[0]
+
+
+def _nanodollars(dollars: float) -> int:
+    return round(min(dollars * _NANO, _LARGEST))
+
+
+def _period_start(key: Key, now: int) -> int:
+    if key.period == "total":
+        return 0
+    year, month, day, *_ = time.gmtime(now)
+    return calendar.timegm((year, month, day if key.period == "day" else 1, 0, 0, 0))

@@ -1,0 +1,75 @@
+"""The errors that clients see, and what is taken out of an upstream's before they do."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from deltaic import Failure
+from deltaic.plugin import FailureType, provider_failure
+
+_STATUSES: dict[FailureType, int] = {
+    "invalid_request": 400,
+    "context_length": 400,
+    "content_filter": 400,
+    "not_found": 404,
+    "rate_limit": 429,
+    "overloaded": 503,
+    "timeout": 504,
+}
+OPERATORS_OWN: dict[FailureType, str] = {
+    "authentication": "The provider did not accept the gateway's credentials.",
+    "permission": "The provider does not let the gateway make this request.",
+    "billing": "The provider refused the request for a billing reason.",
+    "rate_limit": "The provider is limiting the gateway's rate.",
+}
+"""A provider's own words for these name the operator's account, so only the log gets them."""
+
+
+class Rejection(Exception):
+    """Ends a request with an HTTP error, in the shape of the door that it came through."""
+
+    def __init__(self, status: int, failure: Failure | str, **extra: Any) -> None:
+        if isinstance(failure, str):
+            failure = provider_failure(failure[:4000], status=status)
+        super().__init__(failure.message)
+        self.status, self.failure, self.extra = status, failure, extra
+
+    @classmethod
+    def upstream(cls, failure: Failure) -> "Rejection":
+        """An upstream's 401 becomes a 502: the client's own key is not at fault."""
+        return cls(_STATUSES.get(failure.type, 502), failure)
+
+
+class Scrubber:
+    """Keeps the upstreams' addresses from clients. The library has already taken out their keys."""
+
+    def __init__(self, base_urls: Iterable[str]) -> None:
+        self.hosts = frozenset(filter(None, (urlsplit(url).hostname for url in base_urls)))
+        known = "|".join(map(re.escape, self.hosts)) or "(?!)"
+        host = rf"(?<![\w.-])(?:{known})(?![\w-])(?::\d+)?"
+        self._host = re.compile(host, re.IGNORECASE)
+        self._address = re.compile(
+            rf"\b(?:https?|wss?)://\S+|\barn:\S+|\b\d+(?:\.\d+){{3}}(?::\d+)?|{host}", re.IGNORECASE
+        )
+
+    def text(self, text: str) -> str:
+        return self._address.sub("[address]", text)
+
+    def data(self, value: Any) -> Any:
+        """JSON data without the upstreams' hosts. Other addresses stay, as citations need them."""
+        if isinstance(value, dict):
+            return {name: self.data(each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(each) for each in value]
+        return self._host.sub("[address]", value) if isinstance(value, str) else value
+
+    def failure(self, failure: Failure) -> Failure:
+        return replace(
+            failure,
+            message=OPERATORS_OWN.get(failure.type) or self.text(failure.message),
+            code=failure.code and self.text(failure.code),
+            detail=None,
+        )
