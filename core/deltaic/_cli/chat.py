@@ -16,7 +16,7 @@ from .._contract.parts import Call, ClientAction
 from .._runtime.clients import Client
 from .._runtime.streams import Stream
 from ..terminal import plain
-from ._files import parse_json, read_json
+from ._files import parse_json, read_reasoning, read_schema, read_tools
 from ._render import Transcript, came_whole, print_event
 
 Turn = Callable[[list[Message]], Ending]
@@ -58,13 +58,13 @@ def chat(
     """
     options: dict[str, Any] = {
         "system": system,
-        "tools": tools and _tools(tools),
-        "schema": schema and _schema(schema),
+        "tools": tools and read_tools(tools),
+        "schema": schema and read_schema(schema),
         "protocol": protocol,
         "max_tokens": max_tokens,
         "temperature": temperature,
         "stop": stop,
-        "reasoning": reasoning and _reasoning(reasoning.lower()),
+        "reasoning": reasoning and read_reasoning(reasoning),
         "provider_options": provider_options and parse_json(provider_options, "--provider-options"),
         "raise_on_error": False,
     }
@@ -140,23 +140,3 @@ def _prompt(given: str | None) -> str:
     if text := "\n\n".join(part for part in (given, piped) if part and part.strip()):
         return text
     raise UsageError("There is nothing to send. Give a prompt, or pipe one in.")
-
-
-def _tools(path: Path) -> list[dict[str, Any]]:
-    match read_json(path):
-        case {"tools": list(found)} | list(found) if all(isinstance(t, dict) for t in found):
-            return found
-        case {"name": _} | {"function": _} as one:
-            return [dict(one)]
-    raise UsageError(f'{path} must hold a list of {{"name", "description", "parameters"}} objects.')
-
-
-def _schema(path: Path) -> dict[str, Any]:
-    if isinstance(found := read_json(path), dict):
-        return found
-    raise UsageError(f"{path} must hold a JSON Schema, which is an object.")
-
-
-def _reasoning(word: str) -> bool | int | str:
-    switches = {"on": True, "true": True, "off": False, "false": False}
-    return int(word) if word.isdecimal() else switches.get(word, word)

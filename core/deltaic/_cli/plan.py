@@ -10,9 +10,7 @@ from .._contract.parts import Image, Text
 from .._runtime.clients import Client
 from ..terminal import plain, print_json, print_table
 from ._facts import names, note
-from .chat import _reasoning as read_reasoning
-from .chat import _schema as read_schema
-from .chat import _tools as read_tools
+from ._files import read_reasoning, read_schema, read_tools
 
 
 def plan(

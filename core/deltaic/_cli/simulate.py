@@ -61,9 +61,12 @@ def simulate(
     def echoed(request: Request) -> Reply:
         return step(echo(request))
 
-    steps: list[Script] = [step(each) for each in (*text, *(_read_script(script) if script else ()))]
+    steps: list[Script] = [
+        step(each) for each in (*text, *(_read_script(script) if script else ()))
+    ]
     with _Logging(*steps or [echoed], port=port, protocols=protocol) as simulator:
-        addresses = {name: simulator.base_url(name) for name in simulator.servers}
+        served = sorted({*simulator.servers, *simulator.media_servers})
+        addresses = {name: simulator.base_url(name) for name in served}
         if not addresses:
             raise UsageError(f"No protocol is installed. Run: {hints.install_command('all')}")
         if json:

@@ -9,34 +9,48 @@ from ._script import FAULTS, Fault, Reply, ScriptedCall
 if TYPE_CHECKING:
     from ._answers import Answer
     from ._conformance import ConformanceSuite
+    from ._files import tiny_mp4, tiny_png
     from ._recording import Recording, RecordingError
     from ._rules import check_events
     from ._simulator import Received, Simulator
+    from ._studio import JOB_FAULTS, MediaServer, ScriptedJob, SimulatedJob
 
 __all__ = [
     "FAULTS",
+    "JOB_FAULTS",
     "Answer",
     "ConformanceSuite",
     "Fake",
     "Fault",
+    "MediaServer",
     "Received",
     "Recording",
     "RecordingError",
     "Reply",
     "ScriptedCall",
+    "ScriptedJob",
+    "SimulatedJob",
     "Simulator",
     "check_events",
+    "tiny_mp4",
+    "tiny_png",
 ]
 
 # The `fake` provider lives in this package, and using it should not import an HTTP server.
 _LATE = {
     "Answer": "_answers",
     "ConformanceSuite": "_conformance",
+    "JOB_FAULTS": "_studio",
+    "MediaServer": "_studio",
     "Received": "_simulator",
     "Recording": "_recording",
     "RecordingError": "_recording",
+    "ScriptedJob": "_studio",
+    "SimulatedJob": "_studio",
     "Simulator": "_simulator",
     "check_events": "_rules",
+    "tiny_mp4": "_files",
+    "tiny_png": "_files",
 }
 
 if not TYPE_CHECKING:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator
 
 import anyio
+from msgspec.structs import replace
 
 from deltaic_capabilities import Manifest
 
@@ -31,8 +32,7 @@ class FakeProvider(LocalProvider):
         self.requests.append(turn.request)
         reply = self._player.next(turn.request)
         if reply.fault in ("html", "garbled_frame"):
-            yield malformed("The scripted reply cannot be read.")
-            return
+            reply = _unreadable(reply)
         yield Info(model=reply.model or turn.model)
         for signal in _content(reply):
             if reply.delay and isinstance(signal, TextDelta | CallDelta):
@@ -56,6 +56,14 @@ class Fake(FakeProvider):
     def __init__(self, *script: Script) -> None:
         super().__init__("fake", load_manifest("fake"), ProviderSettings())
         self._player = Player(script)
+
+
+def _unreadable(reply: Reply) -> Reply:
+    """There are no bytes to spoil, so this is what reading spoilt bytes would come to."""
+    failure = malformed("The scripted reply cannot be read.")
+    if reply.fault == "html":
+        return Reply(error=failure)
+    return replace(reply, text=reply.text[: len(reply.text) // 2], calls=(), error=failure)
 
 
 def _content(reply: Reply) -> Iterator[Signal]:

@@ -62,6 +62,11 @@ class Recording:
         if self._takes:
             exchanges = [take.exchange() for take in self._takes]
             write_stored(self.path, Tape(format=FORMAT, exchanges=exchanges))
+        elif kind is None and self.record:
+            raise RecordingError(
+                "Nothing was recorded. Give the client `recording.provider(NAME)`, and use HTTP: "
+                "no other transport is recorded."
+            )
         if kind is None and self._mismatch:  # A fallback or an `except` may have hidden it.
             raise self._mismatch
         if kind is None and self._unplayed:

@@ -22,6 +22,7 @@ from .._plugins import loader
 from .._plugins.server import Inbound, Server
 from ._answers import Answer, answer, http_error, installed_servers
 from ._script import Player, Script
+from ._studio import ScriptedJob, SimulatedJob, Studio, installed_media_servers
 
 DUMMY_KEY = "simulated-key"
 _WRITE_BYTES = 65_536
@@ -61,15 +62,23 @@ class Simulator:
     """Plays a script over HTTP, to any client of any installed protocol.
 
     The script is as `Fake`'s. Its functions run on the simulator's own thread, so they must not
-    block; what one raises is raised again at the end of the `with` block.
+    block; what one raises is raised again at the end of the `with` block. Requests for
+    images and video follow its `ScriptedJob` steps, and chat follows the others.
     """
 
     def __init__(
-        self, *script: Script, port: int = 0, protocols: Iterable[str] | None = None
+        self, *script: Script | ScriptedJob, port: int = 0, protocols: Iterable[str] | None = None
     ) -> None:
         self.requests: list[Received] = []
-        self.servers = {name: _server(name) for name in protocols or ()} or installed_servers()
-        self._player, self._port = Player(script), port
+        named = list(protocols or ())
+        self.media_servers = installed_media_servers(named)
+        chatting = [
+            n for n in named if n not in self.media_servers or loader.load_protocol(n).server()
+        ]
+        self.servers = {name: _server(name) for name in chatting} if named else installed_servers()
+        self._studio = Studio((s for s in script if isinstance(s, ScriptedJob)), self.media_servers)
+        self._player = Player(step for step in script if not isinstance(step, ScriptedJob))
+        self._port = port
         self._mounts: list[tuple[str, Handler]] = []
         self._hung_up = threading.Event()
         self._error: Exception | None = None
@@ -81,9 +90,15 @@ class Simulator:
             raise UsageError("The simulator has no address until its `with` block begins.")
         return f"http://127.0.0.1:{self._port}"
 
+    @property
+    def jobs(self) -> list[SimulatedJob]:
+        """Each image and video that has been taken on, in order."""
+        return list(self._studio.jobs.values())
+
     def base_url(self, protocol: str) -> str:
         """The address as that protocol's official SDK takes it."""
-        return self.url + (self.servers.get(protocol) or _server(protocol)).base_path
+        server = self.servers.get(protocol) or self.media_servers.get(protocol) or _server(protocol)
+        return self.url + server.base_path
 
     def settings(self, provider: str, protocol: str | None = None) -> dict[str, Any]:
         """A provider's table for a client: `Client(providers={name: simulator.settings(name)})`."""
@@ -106,6 +121,8 @@ class Simulator:
         for path, handler in self._mounts:
             if _matched(path, received.path):
                 return handler(received)
+        if media := self._studio.receive(received, f"http://127.0.0.1:{self._port}"):
+            return media
         fits = {name: _matched(each.path, received.path) for name, each in self.servers.items()}
         if received.method != "POST" or not any(fits.values()):
             return _own_error(404, f"No protocol serves {received.method} {received.path}.")

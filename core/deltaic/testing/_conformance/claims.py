@@ -9,13 +9,14 @@ from urllib.parse import unquote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deltaic_capabilities import Profile, Refusal, UsageError
+from deltaic_capabilities import TASKS, Profile, Refusal, UsageError
 
 from ..._contract.events import Error
 from ..._contract.json import encode_json
 from ..._contract.messages import Message
 from ..._contract.parts import Audio, Call, Document, Image, Media, Text, Video
 from ..._contract.request import Request, Tool
+from ..._plugins.loader import load_protocol
 from .._answers import Answer
 from .subject import Problem, Subject, told
 
@@ -112,7 +113,9 @@ TRIALS: dict[str, list[Trial]] = {
 
 def check_claims(subject: Subject) -> Iterator[Problem]:
     """Each capability that the manifest claims changes the request that the plugin builds."""
-    for protocol in subject.protocols():
+    protocols = subject.protocols()
+    yield from _uncarried(subject)
+    for protocol in protocols:
         tried = set()
         for profile in subject.profiles(protocol.name):
             for capability in filter(profile.supports, TRIALS):
@@ -122,6 +125,21 @@ def check_claims(subject: Subject) -> Iterator[Problem]:
                     with suppress(Refusal):  # A conflict in the manifest: another model may do.
                         yield from _hold(subject, profile, capability)
                         tried.add(kind)
+
+
+def _uncarried(subject: Subject) -> Iterator[Problem]:
+    """Claims that no protocol could ask for. A catalog is let off: it describes the models."""
+    manifest = subject.manifest
+    for rule in (*manifest.defaults, *manifest.corrections):
+        protocols = [load_protocol(name) for name in rule.protocols or manifest.protocols]
+        for name in rule.supported:
+            if all(name in each.lacks | (TASKS.keys() - each.serves) for each in protocols):
+                yield Problem(
+                    f"The manifest claims `{name}` ({manifest.sources[rule.source].title}), which "
+                    f"{' and '.join(each.name for each in protocols)} cannot ask for.",
+                    f"Take `{name}` out of `supported`, or send it in Protocol.build and take it "
+                    "out of Protocol.lacks.",
+                )
 
 
 def _hold(subject: Subject, profile: Profile, capability: str) -> Iterator[Problem]:

@@ -10,6 +10,7 @@ from ..._contract.errors import FailureType, Origin
 from ..._contract.events import Ending, Error
 from ..._contract.json import to_builtins
 from ..._contract.response import FinishReason
+from ..._plugins.loader import package_folder
 from .._stored import read_stored, write_stored
 
 FORMAT = 1
@@ -130,6 +131,10 @@ class Setup(_Strict, frozen=True, kw_only=True):
 
     format: int
     settings: dict[str, Any] = {}
+
+
+def samples_folder(plugin: type) -> Path:
+    return package_folder(plugin) / "samples"
 
 
 def read_samples(folder: Path, protocol: str) -> Iterator[Sample]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 from unittest import SkipTest
 
@@ -20,7 +19,7 @@ from ..._plugins.provider import LocalProvider, Provider
 from ..._runtime.settings import read_table
 from .._answers import Answer
 from .._offline import NOWHERE, OfflineClient
-from .samples import Sample, read_samples, read_setup
+from .samples import Sample, read_samples, read_setup, samples_folder
 
 KEY = "sk-conformance-7Hq2/xV9mZ4tRb8w"
 UNLISTED = "conformance-model"
@@ -39,7 +38,7 @@ class Subject:
         self.name = name
         self.plugin: type[Provider] = loader.load("providers", name)
         self.manifest = loader.load_manifest(name)
-        self.folder = _samples_folder(self.plugin)
+        self.folder = samples_folder(self.plugin)
         self.local = issubclass(self.plugin, LocalProvider)
         self._settings = settings
 
@@ -78,7 +77,7 @@ class Subject:
         raise SkipTest("the kit covers chat, and this provider has no chat protocol")
 
     def owns(self, protocol: Protocol) -> bool:
-        return _samples_folder(type(protocol)) == self.folder
+        return samples_folder(type(protocol)) == self.folder
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -86,7 +85,7 @@ class Subject:
         return [
             sample
             for protocol in self.protocols()
-            for folder in dict.fromkeys([_samples_folder(type(protocol)), self.folder])
+            for folder in dict.fromkeys([samples_folder(type(protocol)), self.folder])
             for sample in read_samples(folder, protocol.name)
             if self.name in (sample.card.providers or [self.name])
         ]
@@ -157,7 +156,3 @@ def told(ending: Ending) -> str:
         error = ending.error
         return f"a {error.origin} error ({' '.join(filter(None, [error.message, error.detail]))})"
     return f"a finish with reason {ending.finish_reason!r}"
-
-
-def _samples_folder(plugin: type) -> Path:
-    return loader.package_folder(plugin) / "samples"

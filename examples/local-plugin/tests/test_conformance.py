@@ -1,0 +1,5 @@
+from deltaic.testing import ConformanceSuite
+
+
+class TestNgram(ConformanceSuite):
+    provider = "ngram"
