@@ -51,10 +51,20 @@ from ._contract.parts import (
 )
 from ._contract.prices import Price, price_of
 from ._contract.request import Tool
-from ._contract.response import Attempt, Drift, FinishReason, Response, RunManifest, Usage
+from ._contract.response import (
+    Attempt,
+    Cancellation,
+    Drift,
+    FinishReason,
+    Response,
+    RunManifest,
+    Usage,
+)
 from ._findings.finding import Finding
 from ._runtime.ask import Options
 from ._runtime.clients import AsyncClient, Client
+from ._runtime.media.ask import MediaOptions
+from ._runtime.media.streams import AsyncJobStream, JobStream
 from ._runtime.partial import PartialView
 from ._runtime.replay import replay
 from ._runtime.streams import AsyncStream, Stream
@@ -63,11 +73,13 @@ from ._runtime.wrapping import wrap
 
 __all__ = [
     "AsyncClient",
+    "AsyncJobStream",
     "AsyncStream",
     "Attempt",
     "Audio",
     "Call",
     "CallResult",
+    "Cancellation",
     "Client",
     "ClientAction",
     "ContentDelta",
@@ -87,9 +99,11 @@ __all__ = [
     "HostedTool",
     "Image",
     "InvalidCall",
+    "JobStream",
     "Limits",
     "ManifestError",
     "Media",
+    "MediaOptions",
     "Message",
     "Metadata",
     "Options",

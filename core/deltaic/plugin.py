@@ -43,6 +43,7 @@ from ._decoding.signals import (
     Whole,
 )
 from ._plugins.hookspecs import Observer, hookimpl
+from ._plugins.jobs import Job, JobProtocol, path_of
 from ._plugins.loader import PLUGIN_API, installed, load_manifest, load_protocol
 from ._plugins.protocol import Protocol
 from ._plugins.provider import LocalProvider, Provider, ProviderSettings, Signals
@@ -77,6 +78,8 @@ __all__ = [
     "HttpRequest",
     "Inbound",
     "Info",
+    "Job",
+    "JobProtocol",
     "Link",
     "LocalProvider",
     "Manifest",
@@ -116,6 +119,7 @@ __all__ = [
     "nests_deeper",
     "over_limit",
     "parse_manifest",
+    "path_of",
     "provider_failure",
     "read_messages",
     "read_table",

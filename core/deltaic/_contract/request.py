@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from .messages import Message
-from .parts import Cache, Text
+from .parts import Cache, Media, Text
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 TOOL_MODES = ("auto", "none", "required")
@@ -73,4 +73,21 @@ class Request(Struct, frozen=True, kw_only=True):
     stream: bool = True
     task: str = "chat"
     """For a media task, the prompt and the inputs are the one user message."""
+    size: str | None = None
+    """In pixels, as WIDTHxHEIGHT."""
+    aspect_ratio: str | None = None
+    resolution: str | None = None
+    """In the provider's words, such as 720p or 2K."""
+    duration: int | None = None
+    """In seconds."""
     pause: Pause | None = None
+
+    @property
+    def prompt(self) -> str:
+        """A media task's text."""
+        return self.messages[-1].text
+
+    @property
+    def inputs(self) -> list[Media]:
+        """A media task's images, videos and sounds."""
+        return [part for part in self.messages[-1].content if isinstance(part, Media)]

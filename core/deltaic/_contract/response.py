@@ -9,7 +9,7 @@ from deltaic_capabilities import Plan
 from .errors import Failure
 from .json import to_builtins
 from .messages import Message
-from .parts import Call, ClientAction, InvalidCall, Part
+from .parts import Call, ClientAction, InvalidCall, Media, Part
 from .prices import price_of
 from .usage import Usage as Usage
 
@@ -27,6 +27,13 @@ class Attempt(Struct, frozen=True, kw_only=True):
     error: Failure | None = None
     refusal: str | None = None
     """Why the target was passed over, with nothing sent."""
+
+
+class Cancellation(Struct, frozen=True):
+    """What came of cancelling a job. After `unsupported` or `failed`, the work may go on."""
+
+    outcome: Literal["requested", "ended", "unsupported", "failed"]
+    message: str
 
 
 class Drift(Struct, frozen=True, kw_only=True):
@@ -97,6 +104,11 @@ class Response(Struct, frozen=True, kw_only=True):
     resolved_model: str | None
     extensions: dict[str, Any]
     run: RunManifest
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        """The images, videos and other files that the model made."""
+        return tuple(part for part in self.parts if isinstance(part, Media))
 
     @property
     def cost(self) -> float | None:

@@ -8,6 +8,7 @@ from .._decoding.framing import SSE, Framer
 from .._transport.wire import HttpRequest
 
 if TYPE_CHECKING:
+    from ..testing import MediaServer
     from .server import Server
     from .turn import Turn
 
@@ -49,4 +50,8 @@ class Protocol(ABC):
 
     def server(self) -> "Server | None":
         """The server half, which the simulator and the gateway's front doors use."""
+        return None
+
+    def media_server(self) -> "MediaServer | None":
+        """The server half for images and video, which the simulator uses."""
         return None

@@ -18,6 +18,7 @@ from .._contract.response import Attempt, Drift
 from .._decoding.answer_tool import AnswerTool
 from .._decoding.assembler import Assembler
 from .._decoding.emitter import Emitter
+from .._plugins.provider import Signals
 from .._plugins.turn import Turn
 from .._transport.link import Interrupted, Link
 from .ask import Ask
@@ -70,7 +71,7 @@ class TurnFlow(Flow):
                 self._record(failure)
                 if planned.probed:
                     self._drift = self._planner.notice(planned, self._assembler.resolved_model)
-                if not failure or self._assembler.content.size:
+                if not failure or self._is_final():
                     self._ran_out = True
                     return
                 if (delay := self._retry_delay(failure, retry)) is None:
@@ -143,7 +144,7 @@ class TurnFlow(Flow):
         answer_tool = turn.plan.strategy("schema") == "forced_tool" and AnswerTool(ANSWER_TOOL)
         for hop in count():
             patience = limits.first_content_seconds
-            async with aclosing(turn.provider.stream(turn, link)) as source:
+            async with aclosing(self._signals(turn, link)) as source:
                 while True:
                     size = content.size
                     try:
@@ -173,6 +174,13 @@ class TurnFlow(Flow):
             if hop == limits.pauses or not (pause := assembler.resume()):
                 return
             turn = replace(turn, request=replace(turn.request, pause=pause))
+
+    def _signals(self, turn: Turn, link: Link) -> Signals:
+        return turn.provider.stream(turn, link)
+
+    def _is_final(self) -> bool:
+        """Whether an attempt that failed went too far for a retry or a fallback."""
+        return bool(self._assembler.content.size)
 
     def _explain(self, error: BaseException, turn: Turn) -> Failure:
         if isinstance(error, StreamError):

@@ -1,8 +1,11 @@
 """The two clients. They differ only in how they wait."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
+from contextlib import aclosing
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from msgspec.structs import replace
@@ -11,17 +14,23 @@ from deltaic_capabilities import Plan, Profile, UsageError
 
 from .._contract.limits import Limits
 from .._contract.messages import Message, Messages
+from .._contract.parts import Media
 from .._contract.request import Request
 from .._contract.response import Response
 from .._decoding.emitter import Emitter
 from .._findings.finding import Finding
 from .._plugins import loader
+from .._plugins.jobs import Job
 from .._plugins.provider import Provider
 from .._plugins.turn import Turn
 from .._transport.link import Link, run_blocking
 from .ask import Ask, Options, read_ask
 from .attempts import TurnFlow
 from .flow import Flow
+from .media import saving
+from .media.ask import MediaOptions, read_media_ask
+from .media.flow import MediaFlow
+from .media.streams import AsyncJobStream, JobStream
 from .planning import Planner
 from .queries import describe, search
 from .registry import Registry, split
@@ -188,7 +197,27 @@ class BaseClient(ABC, Generic[S]):
             options = {**options, "retries": self.settings.retries}
         return read_ask(model, messages, options)
 
+    def _generate(self, model: str, prompt: str, options: Mapping[str, Any]) -> MediaFlow:
+        request, options = read_media_ask(prompt, options, lambda: self.profiles(model))
+        return MediaFlow(self._ask(model, request, options), self._planner, self._hooks)
+
+    def _resume(self, job_id: str, request_id: str | None, raise_on_error: bool) -> MediaFlow:
+        job = Job.from_id(job_id)
+        request = Request(messages=(Message.user(job_id),), task=job.task)
+        options = {"request_id": request_id, "raise_on_error": raise_on_error}
+        ask = self._ask(job.model, request, {**options, "protocol": job.protocol})
+        return MediaFlow(ask, self._planner, self._hooks, job)
+
+    def _download(self, part: Media, link: Link) -> saving.Chunks:
+        return saving.download(part, self._registry, link, self.settings.limits)
+
+    async def _save(self, part: Media, path: str | os.PathLike[str], overwrite: bool) -> Path:
+        link = await self.link()
+        return await saving.save(self._download(part, link), Path(path), link, overwrite)
+
     def _open(self, ask: Ask, flow: Flow) -> S:
+        if ask.request.task != "chat":
+            raise UsageError(f"{ask.request.task} is a task for `generate`.")
         return self._stream_type(flow, self.link, raise_on_error=ask.choices.raise_on_error)
 
     @abstractmethod
@@ -206,6 +235,28 @@ class AsyncClient(BaseClient[AsyncStream]):
     ) -> Response:
         """The whole answer, or a `StreamError`."""
         return await self.stream(model, messages, **options).result()
+
+    def generate(self, model: str, prompt: str, **options: Unpack[MediaOptions]) -> AsyncJobStream:
+        """Stream the making of an image or a video. Only `cancel` stops a job: leaving does not."""
+        return AsyncJobStream(self._generate(model, prompt, options), self.link)
+
+    def resume(
+        self, job_id: str, *, request_id: str | None = None, raise_on_error: bool = True
+    ) -> AsyncJobStream:
+        """Follow a job that any process began, or `cancel` it."""
+        return AsyncJobStream(self._resume(job_id, request_id, raise_on_error), self.link)
+
+    async def save(
+        self, part: Media, path: str | os.PathLike[str], *, overwrite: bool = True
+    ) -> Path:
+        """Write a part to a file, which appears only once it is whole."""
+        return await self._save(part, path, overwrite)
+
+    async def download(self, part: Media) -> AsyncGenerator[bytes, None]:
+        """A part's bytes as they arrive. Raises `StreamError` if they do not all come."""
+        async with aclosing(self._download(part, await self.link())) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     async def describe(
         self, model: str, protocol: str | None = None, *, seconds: float = _DESCRIBE_SECONDS
@@ -257,6 +308,29 @@ class Client(BaseClient[Stream]):
     ) -> Response:
         """The whole answer, or a `StreamError`."""
         return self.stream(model, messages, **options).result()
+
+    def generate(self, model: str, prompt: str, **options: Unpack[MediaOptions]) -> JobStream:
+        """Stream the making of an image or a video. Only `cancel` stops a job: leaving does not."""
+        return JobStream(self._generate(model, prompt, options), self.link)
+
+    def resume(
+        self, job_id: str, *, request_id: str | None = None, raise_on_error: bool = True
+    ) -> JobStream:
+        """Follow a job that any process began, or `cancel` it."""
+        return JobStream(self._resume(job_id, request_id, raise_on_error), self.link)
+
+    def save(self, part: Media, path: str | os.PathLike[str], *, overwrite: bool = True) -> Path:
+        """Write a part to a file, which appears only once it is whole."""
+        return run_blocking(self._save(part, path, overwrite))
+
+    def download(self, part: Media) -> Generator[bytes, None, None]:
+        """A part's bytes as they arrive. Raises `StreamError` if they do not all come."""
+        chunks = self._download(part, self._network.link())
+        try:
+            while chunk := run_blocking(anext(chunks, b"")):
+                yield chunk
+        finally:
+            run_blocking(chunks.aclose())
 
     def describe(
         self, model: str, protocol: str | None = None, *, seconds: float = _DESCRIBE_SECONDS

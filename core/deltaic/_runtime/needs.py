@@ -62,8 +62,7 @@ def survey(
         "prompt_cache": cached,
         "metadata": request.metadata,
     }
-    # A media task's name already says what it reads.
-    media = [need for kind, need in MEDIA_NEEDS.items() if chat and kind in kinds]
+    media = [n for kind, n in MEDIA_NEEDS.items() if kind in kinds] if chat else _of_task(request)
     needs = Needs(
         names=(*[name for name, wanted in asked.items() if wanted], *media),
         task=request.task,
@@ -81,3 +80,20 @@ def survey(
         issuers=frozenset(issuers),
     )
     return needs, frozenset(call_ids)
+
+
+def _of_task(request: Request) -> list[str]:
+    """What a media task needs beyond what its name says. None of it can be dropped."""
+    inputs = request.inputs
+    references = {part.kind for part in inputs if request.task == "reference-to-video"}
+    asked = {
+        "media.size": request.size,
+        "media.aspect_ratio": request.aspect_ratio,
+        "media.resolution": request.resolution,
+        "media.duration": request.duration,
+        "media.file_inputs": any(part.url is None for part in inputs),
+        "media.url_inputs": any(part.url for part in inputs),
+        "media.video_references": "video" in references,
+        "media.audio_references": "audio" in references,
+    }
+    return [name for name, wanted in asked.items() if wanted]

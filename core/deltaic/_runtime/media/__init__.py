@@ -1,0 +1,1 @@
+"""Images and video: asking for them, following their jobs, and saving them."""
