@@ -68,7 +68,8 @@ def read_failure(payload: Any, status: int | None = None) -> Failure:
         message if isinstance(message, str) else encode_json(message).decode(),
         status=status,
         type=next((table[name] for table in tables for name in names if name in table), None),
-        code=code or inner.get("type") if isinstance(inner, dict) else code,
+        code=code or (inner.get("type") if isinstance(inner, dict) else None),
+        retry_after=_retry_after(error),
     )
 
 
@@ -81,6 +82,14 @@ def read_http_failure(status: int, body: bytes) -> Failure:
     if payload and isinstance(payload, dict):
         return read_failure(payload, status)
     return http_failure(status, body)
+
+
+def _retry_after(error: dict[str, Any]) -> float | None:
+    """On a WebSocket, an error holds the headers that an HTTP reply would have had."""
+    match error:
+        case {"headers": {"retry-after": str(seconds)}} if seconds.isdecimal():
+            return float(seconds[:12])
+    return None
 
 
 def _is_error_status(text: str) -> bool:

@@ -1,11 +1,13 @@
 """The `openai` provider."""
 
 import datetime
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from deltaic.plugin import HttpRequest, Link, Provider, ProviderSettings
+from deltaic import SettingsError
+from deltaic.plugin import HttpRequest, Link, Provider, ProviderSettings, Signals, Turn
 
 _Id = Annotated[str, Meta(pattern=r"\A[!-~]*\Z")]
 
@@ -34,6 +36,26 @@ class OpenAI(Provider):
     plugin_api = 1
     Settings = OpenAISettings
     settings: OpenAISettings
+
+    def check(self) -> None:
+        super().check()
+        if self.settings.transport == "websocket" and not find_spec("websockets"):
+            raise SettingsError(
+                'transport = "websocket" needs the websockets library. Install it with '
+                "`pip install websockets`, or install deltaic-openai with its `websocket` extra."
+            )
+
+    def stream(self, turn: Turn, link: Link) -> Signals:
+        if (
+            self.settings.transport == "websocket"
+            and turn.protocol.name == "openai-responses"
+            and turn.request.stream
+            and not turn.options.get("background")
+        ):
+            from . import websocket
+
+            return websocket.stream(turn, link)
+        return super().stream(turn, link)
 
     async def authorize(self, request: HttpRequest, link: Link) -> None:
         await super().authorize(request, link)

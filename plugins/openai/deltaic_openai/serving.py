@@ -131,9 +131,13 @@ def read_body(body: bytes, shape: type[T]) -> tuple[T, Json]:
     if nests_deeper(body, _DEPTH):
         raise UsageError(f"The request's JSON nests more than {_DEPTH} deep.")
     try:
-        sent = msgspec.convert(decode_json(body, ANY_JSON), Json)
+        sent = ANY_JSON.decode(body)
     except UnicodeDecodeError:
         raise UsageError("The request is not UTF-8.") from None
+    except msgspec.DecodeError:  # JavaScript clients cut strings inside a surrogate pair.
+        sent = ANY_JSON.decode(encode_json(decode_json(body, ANY_JSON)))
+    if not isinstance(sent, dict):
+        raise UsageError("The request must be a JSON object.")
     sent = {name: value for name, value in sent.items() if value is not None}
     return msgspec.convert(sent, shape), sent
 

@@ -12,6 +12,7 @@ class Chat(Protocol):
     plugin_api = 1
     lacks = frozenset({"tool_search"})
     call_ids = r"[A-Za-z0-9_.:-]{1,64}"
+    sdk_items = r"openai\.types\.chat\."
 
     def build(self, turn: Turn) -> HttpRequest:
         return HttpRequest(url="/chat/completions", body=build_body(turn))

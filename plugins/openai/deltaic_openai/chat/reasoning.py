@@ -33,9 +33,9 @@ class Thought:
             kept = given(extra_content=delta.extra_content, reasoning_opaque=delta.reasoning_opaque)
             self._state.setdefault("message", {}).update(kept)
         for field in ("reasoning_content", "reasoning", "reasoning_text"):
-            if text := getattr(delta, field):
+            if isinstance(text := getattr(delta, field), str) and text:
                 self._state["field"] = field
-                return str(text)
+                return text
         return "".join(map(_detail_text, details))
 
     def read_chunk(self, chunk: Json) -> str:

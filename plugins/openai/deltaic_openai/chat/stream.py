@@ -214,4 +214,5 @@ class ChatDecoder(ErrorDecoder):
 
 
 def _is_error(chunk: Chunk) -> bool:
-    return bool(chunk.error or (not chunk.choices and (chunk.message or chunk.detail)))
+    flat = isinstance(chunk.message, str) or chunk.detail
+    return bool(chunk.error or (flat and not chunk.choices))

@@ -11,6 +11,7 @@ class Responses(Protocol):
 
     plugin_api = 1
     lacks = frozenset({"stop", "seed", "penalties", "top_k", "video_input"})
+    sdk_items = r"openai\.types\.responses\."
 
     def build(self, turn: Turn) -> HttpRequest:
         return HttpRequest(url="/responses", body=build_body(turn))

@@ -25,11 +25,10 @@ _HOSTED_OUTPUTS = ("output", "outputs", "results", "result", "tools", "error")
 class Item:
     """An output item in progress. It is also the key of its signals."""
 
-    __slots__ = ("call_id", "cited", "done", "kind", "said")
+    __slots__ = ("cited", "done", "kind", "said")
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self.call_id: str | None = None
         self.said: list[str] = []
         """The deltas so far, to tell what the finished item adds to them."""
         self.cited = self.done = False
@@ -86,8 +85,7 @@ class Item:
         )
 
     def _call(self, item: Json) -> CallDelta:
-        self.call_id = _string(item, "call_id") or self.call_id
-        return CallDelta(self, "", self.call_id, _string(item, "name"))
+        return CallDelta(self, "", _string(item, "call_id"), _string(item, "name"))
 
     def _keep(self, item: Json, *names: str) -> Iterator[Signal]:
         if kept := {name: item[name] for name in names if item.get(name)}:

@@ -132,14 +132,12 @@ def _item(part: Part, kept: Json) -> Json:
     match part:
         case Text(""):
             return {}
-        case Text() if "id" not in kept:
-            return {"role": "assistant", "content": part.text, **kept}
         case Text():
             said: Json = {"type": "output_text", "text": part.text, "annotations": []}
             if part.channel == "refusal":
                 said = {"type": "refusal", "refusal": part.text}
-            message = {"type": "message", "role": "assistant", "status": "completed"}
-            return message | {"content": [said], **kept}
+            message = {"type": "message", "role": "assistant", "content": [said], **kept}
+            return message | {"status": "completed"} if "id" in kept else message
         case Call():
             call = {"type": "function_call", "call_id": part.id, "name": part.name}
             return call | {"arguments": encode_json(part.arguments).decode(), **kept}

@@ -115,7 +115,7 @@ class ResponsesDecoder(ErrorDecoder):
         response = decode_json(body, _RESPONSE)
         if response.output is not None:
             return self._end(response, response.status and str(response.status))
-        if response.error or response.message or response.detail:
+        if response.error or isinstance(response.message, str) or response.detail:
             return (self.error_frame(body),)
         raise msgspec.ValidationError("Expected `output`, or an `error`")
 
@@ -141,7 +141,7 @@ class ResponsesDecoder(ErrorDecoder):
             response, status = event.response or _Response(), name.removeprefix("response.")
             claimed = response.status if status == "completed" else None
             yield from self._end(response, str(claimed or status))
-        elif name in ("error", "response.error") or event.error:
+        elif name in ("error", "response.error") or (event.error and not name):
             yield self.error_frame(data)
         elif name == "response.created" and event.response:
             yield Info(model=event.response.model, request_id=event.response.id)
@@ -166,19 +166,21 @@ class ResponsesDecoder(ErrorDecoder):
         return self._add(kind, _names(event))
 
     def _finished_item(self, event: _Event, fields: Json) -> Item:
-        kind, names, call_id = _kind(fields), _names(event), fields.get("call_id")
-        found = (self._known.get((kind, name)) for name in names)
-        unindexed = self._items[kind][-1:] if event.output_index is None else []
-        for item in (*found, *(each for each in unindexed if not each.done)):
-            # A host that gives every call one index tells them apart only by `call_id`.
-            if item and not (item.done and call_id and item.call_id not in (None, call_id)):
-                return item
-        return self._add(kind, names)
+        """Hosts give several calls one index or one id, so the item with most in common wins."""
+        kind, names = _kind(fields), _names(event)
+        named = [self._known.get((kind, name)) for name in names]
+        latest = self._items[kind][-1:] if event.output_index is None else []
+        if unfinished := [item for item in (*named, *latest) if item and not item.done]:
+            return self._name(max(unfinished, key=named.count), names)
+        repeated = named[0] if len(set(named)) == 1 else None
+        return repeated or self._add(kind, names)
 
     def _add(self, kind: str, names: Iterable[Hashable]) -> Item:
-        item = Item(kind)
-        self._items[kind].append(item)
-        self._known.update({(kind, name): item for name in names})
+        self._items[kind].append(Item(kind))
+        return self._name(self._items[kind][-1], names)
+
+    def _name(self, item: Item, names: Iterable[Hashable]) -> Item:
+        self._known.update({(item.kind, name): item for name in names})
         return item
 
     def _finish(self, item: Item, fields: Json) -> Iterator[Signal]:
@@ -200,8 +202,11 @@ class ResponsesDecoder(ErrorDecoder):
         )
         news = read_usage(response.usage or {})
         yield news
-        yield from self._reconcile(response.output or [])
-        if response.error or status == "failed":
+        failed = response.error or status == "failed"
+        for signal in self._reconcile(response.output or []):
+            if not (failed and isinstance(signal, Close)):  # What a failure cut is not whole.
+                yield signal
+        if failed:
             yield read_failure({"error": response.error or "The response failed."})
         elif status in ("queued", "in_progress"):
             message = f"The response is still {status}. A background response must be streamed."
