@@ -83,11 +83,11 @@ def test_an_address_in_a_table_gets_no_ambient_credentials_unless_it_asks(ambien
     with CannedServer(HELLO) as server:
         with (
             client(server, region="us-east-1") as ours,
-            pytest.raises(deltaic.SettingsError, match="credential_chain = true"),
+            pytest.raises(deltaic.SettingsError, match="default_credentials = true"),
         ):
             ours.complete(TARGET, "Hi")
         assert server.requests == []
-        with client(server, credential_chain=True) as ours:
+        with client(server, default_credentials=True) as ours:
             ours.complete(TARGET, "Hi")
     assert_botocore_would_sign_alike(server.requests[0], "us-west-2", TOKEN)
 
@@ -104,7 +104,7 @@ def test_fetched_credentials_stay_out_of_errors_and_logs(ambient, caplog):
     caplog.set_level(logging.DEBUG)
     with (
         CannedServer(lambda seen: Canned({"message": str(seen.headers)}, 403)) as server,
-        client(server, credential_chain=True) as ours,
+        client(server, default_credentials=True) as ours,
         pytest.raises(deltaic.StreamError, match=r"'x-amz-security-token': '\*\*\*'") as caught,
     ):
         ours.complete(TARGET, "Hi")
@@ -150,7 +150,7 @@ def test_a_failed_fetch_is_typed_and_keeps_its_output_to_itself(credential_proce
         ({"access_key_id": "AKIADUMMY"}, "secret_access_key"),
         ({"api_key_env": "UNSET_VARIABLE"}, "UNSET_VARIABLE"),
         ({"profile": "absent"}, r"profile \(absent\)"),
-        ({"credential_chain": True, "region": "us-east-1"}, "needs credentials"),
+        ({"default_credentials": True, "region": "us-east-1"}, "needs credentials"),
     ],
 )
 def test_a_missing_setting_is_named_before_anything_is_sent(table, cause):

@@ -19,7 +19,7 @@ class BedrockSettings(ProviderSettings, frozen=True, kw_only=True):
     """`api_key` is a bearer token. Without one, requests are signed."""
 
     credentials: ClassVar[frozenset[str]] = ProviderSettings.credentials | {
-        "access_key_id", "secret_access_key", "session_token", "profile", "credential_chain",
+        "access_key_id", "secret_access_key", "session_token", "profile", "default_credentials",
     }  # fmt: skip
 
     region: str | None = None
@@ -28,7 +28,7 @@ class BedrockSettings(ProviderSettings, frozen=True, kw_only=True):
     session_token: Secret | None = None
     profile: str | None = None
     """A profile in AWS's own settings."""
-    credential_chain: bool = False
+    default_credentials: bool = False
     """Use whatever credentials AWS finds, although this table names a `base_url` or a `type`."""
 
 
@@ -65,7 +65,7 @@ class Bedrock(Provider):
             raise SettingsError(
                 f"[providers.{self.name}] names a base_url or a type, so it needs credentials of "
                 "its own: `api_key`, `access_key_id` with `secret_access_key`, or `profile`. To "
-                "send it whatever credentials AWS finds, set `credential_chain = true`."
+                "send it whatever credentials AWS finds, set `default_credentials = true`."
             )
 
     async def prepare(self, request: HttpRequest, link: Link) -> None:
@@ -104,7 +104,7 @@ class Bedrock(Provider):
         given = self.settings
         usual = (os.environ.get(name, "").strip() for name in self.manifest.endpoint.base_url_env)
         at_home = not given.type and (not given.base_url or given.base_url in usual)
-        return at_home or given.credential_chain or bool(given.profile)
+        return at_home or given.default_credentials or bool(given.profile)
 
     def _checked(self, region: str) -> str:
         if not _REGION.fullmatch(name := region.strip().lower()):
