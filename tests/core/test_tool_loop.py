@@ -1,0 +1,206 @@
+import datetime
+import json
+import threading
+
+import anyio
+import pydantic
+import pytest
+
+import deltaic
+from deltaic.testing import Fake, Reply, ScriptedCall
+from tests.core.helpers import collect, every_client
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def calls(*pairs):
+    return Reply(calls=[ScriptedCall(name, arguments) for name, arguments in pairs])
+
+
+def run(fake, messages="Go", kind="sync", **options):
+    settings = {"providers": {"fake": fake}}
+    return collect(kind, settings, "fake/echo", messages, method="run", **options)
+
+
+def results(events):
+    return [event.result for event in events if isinstance(event, deltaic.ToolResult)]
+
+
+def counting(ran, name="act", **fields):
+    return deltaic.Tool(name, handler=lambda **arguments: ran.append(arguments), **fields)
+
+
+@every_client
+def test_results_go_back_until_the_model_answers(kind):
+    usage = deltaic.Usage(input_tokens=5, output_tokens=2)
+    first = Reply("Adding. ", [ScriptedCall("add", {"a": 1, "b": 2})], usage=usage)
+    fake = Fake(first, Reply("It is 3.", usage=usage))
+    events = run(fake, kind=kind, tools=[add], tool_choice="required")
+    response = events[-1].response
+    assert [each.role for each in response.messages] == ["assistant", "tool", "assistant"]
+    assert fake.requests[1].messages[-1].content[0].content == "3"
+    assert [request.tool_choice for request in fake.requests] == ["required", None]
+    assert (response.message.text, response.usage.input_tokens) == ("It is 3.", 10)
+    assert [e.finish_reason for e in events if e.event_type == "turn_end"] == ["tool_calls", "stop"]
+    assert [e.index for e in events if e.event_type == "part_start"] == [0, 1, 2]
+
+
+@every_client
+def test_calls_of_one_turn_run_side_by_side(kind):
+    barrier = threading.Barrier(3, timeout=20)
+
+    def meet() -> str:
+        barrier.wait()
+        return "met"
+
+    async def meet_async() -> str:
+        return await anyio.to_thread.run_sync(meet)
+
+    fake = Fake(calls(("meet", {}), ("meet_async", {}), ("meet", {})), "Done")
+    events = run(fake, kind=kind, tools=[meet, meet_async])
+    assert [result.content for result in results(events)] == ["met"] * 3
+
+
+def test_with_parallel_tools_off_only_the_first_valid_call_runs():
+    fake = Fake(calls(("add", {}), ("add", {"a": 1, "b": 1}), ("add", {"a": 2, "b": 2})), "Done")
+    outcome = results(run(fake, tools=[add], parallel_tools=False))
+    assert [result.is_error for result in outcome] == [True, False, True]
+
+
+def test_an_invalid_call_goes_back_for_correction_and_never_runs():
+    ran = []
+    fake = Fake(calls(("act", '{"path": "/et'), ("no such!", {})), calls(("act", {"n": 1})), "Done")
+    run(fake, tools=[counting(ran)])
+    sent, answers = (message.content for message in fake.requests[1].messages[1:])
+    assert ran == [{"n": 1}]
+    assert [(call.name, call.arguments) for call in sent] == [("act", {}), ("no_such_", {})]
+    assert answers[0].is_error
+    assert '{"path": "/et' in answers[0].content
+
+
+def test_a_function_gets_its_declared_types_and_may_return_an_image():
+    class Place(pydantic.BaseModel):
+        city: str
+
+    def photo(place: Place, day: datetime.date) -> list[object]:
+        return [f"{place.city} {day.year}", deltaic.Image(data=b"png", media_type="image/png")]
+
+    fake = Fake(calls(("photo", {"place": {"city": "Oslo"}, "day": "2027-01-02"})), "Done")
+    text, image = results(run(fake, tools=[photo]))[0].content
+    assert (text.text, image.data) == ("Oslo 2027", b"png")
+
+
+def test_a_handler_that_raises_gives_the_model_an_error_result():
+    def divide(n: int) -> float:
+        return 1 / n
+
+    [result] = results(run(Fake(calls(("divide", {"n": 0})), "Done"), tools=[divide]))
+    assert result.is_error
+    assert "ZeroDivisionError" in result.content
+
+
+def test_steps_are_bounded():
+    ran = []
+    ending = run(Fake(calls(("act", {}))), tools=[counting(ran)], max_steps=3)[-1]
+    assert (ending.finish_reason, len(ran)) == ("length", 3)
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter", None])
+def test_nothing_runs_after_a_bad_ending(finish):
+    ran = []
+    ending = run(Fake(Reply("So", [ScriptedCall("act")], finish=finish)), tools=[counting(ran)])[-1]
+    assert (ran, ending.response.finish_reason) == ([], finish)
+    assert ending.response.messages == (deltaic.Message.assistant("So"),)
+
+
+def stored(messages):
+    return json.loads(json.dumps([message.to_dict() for message in messages]))
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_approval_pauses_the_run_which_resumes_from_stored_messages(approved):
+    ran, deleted = [], []
+    tools = [counting(ran), counting(deleted, "delete", needs_approval=True)]
+    fake = Fake(calls(("act", {}), ("delete", {"path": "x"})), "Done")
+    messages = [deltaic.Message.user("Go")]
+
+    paused = run(fake, messages, tools=tools)[-1].response
+    messages += paused.messages
+    [waiting] = paused.awaiting
+    assert (paused.finish_reason, waiting.name, deleted) == ("tool_calls", "delete", [])
+
+    undecided = run(fake, stored(messages), tools=tools)[-1].response
+    assert (undecided.awaiting, len(fake.requests)) == ((waiting,), 1)
+
+    approvals = {waiting.id: approved}
+    messages += run(fake, stored(messages), tools=tools, approvals=approvals)[-1].response.messages
+    sent = fake.requests[1].messages[-1].content
+    assert [(r.is_error, r.awaiting_approval) for r in sent] == [
+        (False, False),
+        (not approved, False),
+    ]
+
+    run(
+        fake,
+        [*stored(messages), {"role": "user", "content": "On"}],
+        tools=tools,
+        approvals=approvals,
+    )
+    assert (len(ran), len(deleted)) == (1, int(approved))
+
+
+def test_an_approval_for_no_call_is_an_error():
+    with pytest.raises(deltaic.UsageError, match="call_9"):
+        deltaic.Client().run("fake/echo", "Go", approvals={"call_9": True})
+
+
+def test_a_tool_without_a_handler_is_the_callers_to_answer():
+    fake, tools = Fake(calls(("ask", {})), "Done"), [deltaic.Tool("ask")]
+    paused = run(fake, tools=tools)[-1].response
+    reply = deltaic.Message.tool(paused.awaiting[0].id, {"answer": 42})
+    run(fake, [deltaic.Message.user("Go"), *paused.messages, reply], tools=tools)
+    assert [each.content for each in fake.requests[1].messages[-1].content] == ['{"answer":42}']
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+@pytest.mark.anyio
+async def test_a_tool_that_was_started_but_not_seen_to_finish_has_an_unknown_outcome():
+    started = anyio.Event()
+
+    async def slow() -> None:
+        started.set()
+        await anyio.sleep_forever()
+
+    client = deltaic.AsyncClient(providers={"fake": Fake(calls(("slow", {})))})
+    stream = client.run("fake/echo", "Go", tools=[slow])
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(stream.result)
+        await started.wait()
+        stream.cancel()
+    assert stream.response.finish_reason == "cancelled"
+    assert "Outcome unknown" in stream.response.messages[-1].content[0].content
+
+
+@every_client
+def test_a_cancel_at_any_event_leaves_a_history_that_resumes_with_no_tool_run_twice(kind):
+    def script(request):
+        done = sum(message.role == "tool" for message in request.messages)
+        call = ScriptedCall("act", {"step": done})
+        return Reply("Next.", [call], "Hm", "signed") if done < 2 else "Done"
+
+    total = len(run(Fake(script), tools=[counting([])]))
+    for at in range(total):
+        ran = []
+
+        def cancel(stream, event, at=at):
+            if event.sequence_index == at:
+                stream.cancel()
+
+        response = run(Fake(script), kind=kind, tools=[counting(ran)], each=cancel)[-1].response
+        history = [deltaic.Message.user("Go"), *response.messages, deltaic.Message.user("Go on")]
+        assert run(Fake(script), history, tools=[counting(ran)])[-1].finish_reason == "stop"
+        steps = [arguments["step"] for arguments in ran]
+        assert steps == sorted(set(steps))
