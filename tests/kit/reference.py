@@ -23,9 +23,10 @@ def hooks():
     for node in ast.parse(inspect.getsource(hookspecs)).body:
         if isinstance(node, ast.FunctionDef):
             first = "firstresult" in ast.unparse(node.decorator_list[0])
+            signature = f"{node.name}({ast.unparse(node.args)}) -> {ast.unparse(node.returns)}"
             sections += [
                 f"### `{node.name}`",
-                f"```py\ndef {node.name}({ast.unparse(node.args)}) -> {ast.unparse(node.returns)}\n```",
+                f"```py\ndef {signature}\n```",
                 ast.get_docstring(node),
                 "The first result that is not None is used." if first else "Every result is used.",
             ]

@@ -7,7 +7,7 @@ import pytest
 from deltaic._cli import main
 from deltaic.plugin import installed, provider_failure
 from deltaic.testing import ConformanceSuite, Reply, Simulator
-from tests.kit.helpers import LISBON, edit, install, run, write_config
+from tests.kit.helpers import LISBON, PROTOCOLS, edit, install, run, write_config
 
 
 @pytest.mark.parametrize("provider", installed("providers"))
@@ -88,17 +88,21 @@ def scaffold(folder, name, *options):
     return project, install(project, folder / "site")
 
 
+def judged(names, site):
+    """The kit's verdict on each plugin, from one process that has them all installed."""
+    each = "from deltaic._cli import main\nfor name in {}: main(['conformance', name, '--json'])"
+    printed = run("-c", each.format(list(names)), site=site, python=[sys.executable]).stdout
+    return {v["provider"]: v for v in json.loads("[" + printed.replace("}\n{", "},{") + "]")}
+
+
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
-    """The kit's verdict on each faulty plugin, from one process that has them all installed."""
     folder, site = tmp_path_factory.mktemp("faulty"), []
     for name, (file, old, new, *_) in FAULTY.items():
         project, paths = scaffold(folder, name)
         edit(next(project.glob(f"deltaic_*/{file}")), old, new)
         site += paths
-    each = "from deltaic._cli import main\nfor name in {}: main(['conformance', name, '--json'])"
-    printed = run("-c", each.format(list(FAULTY)), site=site, python=[sys.executable]).stdout
-    return {v["provider"]: v for v in json.loads("[" + printed.replace("}\n{", "},{") + "]")}
+    return judged(FAULTY, site)
 
 
 @pytest.mark.parametrize("name", FAULTY)
@@ -132,6 +136,12 @@ def test_a_new_plugin_passes_its_own_tests_as_written(tmp_path, options):
     assert "8 passed, 2 skipped" in result.stdout, result.stdout
     assert list(project.glob("deltaic_acme_eu/samples/*/*.body"))
     assert ("deltaic-openai" in (project / "pyproject.toml").read_text()) == bool(options)
+
+
+def test_a_data_only_plugin_passes_over_every_protocol(tmp_path):
+    names = {f"on-{protocol}": protocol for protocol in PROTOCOLS}
+    site = [p for name in names for p in scaffold(tmp_path, name, "--protocol", names[name])[1]]
+    assert {name for name, verdict in judged(names, site).items() if verdict["passed"]} == {*names}
 
 
 def test_new_plugin_never_overwrites(cli, tmp_path):

@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 from rich.text import Text
+
+from deltaic_capabilities import DeltaicError
 
 from .._contract import events
 from .._contract.errors import StreamError
 from .._contract.events import Event
 from .._contract.request import Tool
 from .._plugins import hints
+from .._plugins.loader import load_protocol
 from .._runtime.clients import Client
 from .._transport.wire import HttpRequest
 from ..terminal import console, print_json
@@ -30,6 +34,7 @@ _TOOL = Tool(
 _WHOLE = Reply(["Let me", " check."], [ScriptedCall("get_weather", {"city": "Lisbon"})])
 _CUT = replace(_WHOLE, fault="no_finish_in_call")
 
+_SHOWN = {"streaming", "tools"}
 _STYLES = {"content_delta": "cyan", "tool_call": "green", "finish": "green"}
 
 
@@ -58,7 +63,8 @@ def demo(*, json: bool = False) -> int:
             for _ in range(2)
         )
     reference = _Run("in-process", "", whole, cut)
-    runs = [_over(protocol) for protocol in installed_servers()]
+    able = (name for name in installed_servers() if not load_protocol(name).lacks & _SHOWN)
+    runs = [_over(protocol) for protocol in able]
     if json:
         print_json({"scripted": True, "runs": [_as_json(run) for run in (reference, *runs)]})
     else:
@@ -74,7 +80,10 @@ def _over(protocol: str) -> _Run:
         body.extend(b"".join(piece for piece in answer.pieces if isinstance(piece, bytes)))
         return replace(answer, body=bytes(body))
 
-    with OfflineClient(bare_provider(protocol)) as client:
+    whole: list[Event] = []
+    cut: list[Event] = []
+    # A plugin that fails gets a row that says so, and the others are still shown.
+    with OfflineClient(bare_provider(protocol)) as client, suppress(DeltaicError):
         whole = client.events(overheard, "scripted/demo", _QUESTION, tools=[_TOOL])
         cut = client.events(played(protocol, _CUT), "scripted/demo", _QUESTION, tools=[_TOOL])
     first_words = re.search(rb'[ -~]*"Let me"[]}]*', body)
@@ -111,7 +120,7 @@ def _draw(reference: _Run, runs: Sequence[_Run]) -> None:
     for run in runs:
         same = run.story == reference.story
         wire = run.wire if len(run.wire) <= room else "..." + run.wire[3 - room :]
-        shown = (wire, "dim") if same else ("gave other events: see --json", "red")
+        shown = (wire, "dim") if same else ("gave other events: try `deltaic conformance`", "red")
         out.print(Text.assemble("  ", (run.protocol.ljust(name_width + 2), "magenta"), shown))
     heading("becomes the same events" if runs else "An answer with a tool call, as events")
     tell(reference.whole)

@@ -4,6 +4,7 @@ import datetime
 import re
 import shlex
 from importlib import metadata
+from json import dumps
 from pathlib import Path
 from string import Template
 
@@ -78,6 +79,7 @@ def _owning(name: str) -> dict[str, str]:
     package = _words(name)["package"]
     entry = f'{name}-chat = "{package}.protocol:Chat"'
     return {
+        **_claims(),
         "protocol": f"{name}-chat",
         "base_path": "/v1",
         "dependency": "msgspec>=0.21,<1",
@@ -93,11 +95,22 @@ def _reusing(protocol: str) -> dict[str, str]:
     server = wire.server()
     entry = next(each for each in loader.entry_points("protocols") if each.name == protocol)
     return {
+        **_claims(wire.lacks),
         "protocol": protocol,
         "base_path": server.base_path if server else "",
         "dependency": _requirement(loader.distribution(entry)),
         "protocol_entry": "",
         "protocol_step": "Where the host departs from the protocol, set `quirks` in a rule.",
+    }
+
+
+def _claims(lacking: frozenset[str] = frozenset()) -> dict[str, str]:
+    def listed(*names: str) -> str:
+        return dumps([name for name in names if name not in lacking])
+
+    return {
+        "endpoint_claims": listed("chat", "streaming", "sampling", "stop"),
+        "model_claims": listed("tools", "parallel_tools"),
     }
 
 

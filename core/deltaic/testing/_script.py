@@ -62,6 +62,8 @@ class Reply(Struct, frozen=True, forbid_unknown_fields=True):
     """Something that goes wrong on the way."""
 
     def __post_init__(self) -> None:
+        if not self.delay >= 0:
+            raise UsageError(f"A delay must be 0 or more seconds, not {self.delay}.")
         if self.fault and self.fault not in FAULTS:
             hint = suggest(self.fault, FAULTS) or f" Known: {', '.join(FAULTS)}."
             raise UsageError(f"There is no fault {self.fault!r}.{hint}")

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from deltaic_capabilities import UsageError
+
 from ..._contract.errors import FailureType, Origin
 from ..._contract.events import Ending, Error
 from ..._contract.json import to_builtins
@@ -117,10 +119,10 @@ class Sample(Struct, frozen=True):
         return f"samples/{self.protocol}/{self.name}"
 
     def save(self, folder: Path) -> Path:
-        """Write both files. Raises `FileExistsError` in place of overwriting."""
+        """Write both files. It never overwrites a sample."""
         path = folder / self.protocol / f"{self.name}.json"
         if path.exists():
-            raise FileExistsError(f"{path} exists. Remove it to record it again.")
+            raise UsageError(f"{path} exists. Remove it to record it again.")
         write_stored(path, self.card)
         path.with_suffix(".body").write_bytes(self.body)
         return path
@@ -140,7 +142,9 @@ def samples_folder(plugin: type) -> Path:
 def read_samples(folder: Path, protocol: str) -> Iterator[Sample]:
     for path in sorted((folder / protocol).glob("*.json")):
         card = read_stored(path, Card, "sample", FORMAT)
-        yield Sample(protocol, path.stem, card, path.with_suffix(".body").read_bytes())
+        if not (body := path.with_suffix(".body")).is_file():
+            raise UsageError(f"{path} has no {body.name} beside it.")
+        yield Sample(protocol, path.stem, card, body.read_bytes())
 
 
 def read_setup(folder: Path, provider: str) -> dict[str, Any]:
