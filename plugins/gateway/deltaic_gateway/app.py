@@ -1,5 +1,6 @@
 """The ASGI application: which handler serves which path, and what surrounds every handler."""
 
+import asyncio
 import logging
 import math
 import os
@@ -60,6 +61,9 @@ class Endpoint:
             )
             if not visit.status:
                 await self._reject(visit, rejection)
+        except asyncio.CancelledError:
+            visit.outcome = "cancelled"
+            raise
         finally:
             gateway.telemetry.record(visit)
 

@@ -12,7 +12,18 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from deltaic import AsyncStream, Error, Event, Failure, Finish, Metadata, Plan, Start, UsageError
+from deltaic import (
+    AsyncStream,
+    Error,
+    Event,
+    Failure,
+    Finish,
+    Metadata,
+    Plan,
+    SettingsError,
+    Start,
+    UsageError,
+)
 from deltaic.plugin import provider_failure
 
 from .rejections import Rejection, Scrubber
@@ -21,6 +32,7 @@ from .visit import Visit, disconnected
 log = logging.getLogger("deltaic.gateway")
 
 _STOPPED = provider_failure("The gateway stopped before the answer was whole.", status=503)
+_STALLED = provider_failure("The client stopped reading.", status=408)
 BROKE = provider_failure("The gateway failed. Its log has the cause.", status=500)
 
 
@@ -57,11 +69,8 @@ class Exchange:
         self._keeping: asyncio.Task[None] | None = None
         self._cause: Failure | None = None
         """Why the gateway itself ended the stream."""
-
-    @property
-    def unsent(self) -> bool:
-        """Whether the protocol could not write the request, so that nothing went upstream."""
-        return self._cause is not None and self._cause.type == "invalid_request"
+        self.unsent = False
+        """The request could not be written or signed, so nothing went upstream."""
 
     async def relay(self) -> None:
         """Send all but the last events, which wait until the request has been settled."""
@@ -77,12 +86,13 @@ class Exchange:
                     if self._keeping:
                         await self._kept()
                     await self._send(data)
-        except asyncio.CancelledError:  # By a shutdown, or by `tick`. The client is still told.
+        except asyncio.CancelledError:  # By a shutdown or by `tick`. It must still be settled.
             assert self._task
             self._task.uncancel()
-            self._cause = _STOPPED
+            self._cause = self._cause or _STOPPED
         except UsageError as error:
-            self._cause = provider_failure(str(error), status=400)
+            status = 401 if isinstance(error, SettingsError) else 400
+            self._cause, self.unsent = provider_failure(str(error), status=status), True
         except Exception:
             log.exception("%s failed", self._visit.id)
             self._cause = BROKE
@@ -123,7 +133,7 @@ class Exchange:
         self._quiet += seconds
         if self._sending:
             if self._quiet > stalled_after and self._task:
-                self._quiet = 0
+                self._quiet, self._cause = 0, _STALLED
                 self._task.cancel()
         elif self._quiet >= keepalive_after and self._writer.streaming and not self._last:
             self._keeping = asyncio.create_task(self._send(self._writer.keepalive()))

@@ -59,10 +59,14 @@ class Gateway:
         self.client = client
         self.settings = settings = read_settings(client.settings.gateway)
         self.router = Router(client, settings)
-        self.scrubber = Scrubber(each.base_url for each in self.router.providers.values())
+        providers = self.router.providers.values()
+        self.scrubber = Scrubber(each.base_url for each in providers)
+        # Behind a proxy, a provider's files still have its usual address.
+        addresses = (url for p in providers for url in (p.base_url, p.manifest.endpoint.base_url))
+        self._upstreams = set(map(passthrough.origin, filter(None, addresses)))
         self.store = make_store(settings)
         self.ledger = Ledger(self.store, owner_secret, settings.lease_seconds)
-        self.backlogs = Backlogs(settings)
+        self.backlogs = Backlogs(settings, client.settings.limits.idle_seconds)
         self.telemetry = Telemetry()
         self._admitted = 0
         self._exchanges: set[Exchange] = set()
@@ -88,7 +92,7 @@ class Gateway:
         return await visit.read(self.settings.body_bytes, self.client.settings.limits.json_depth)
 
     def sealer(self, visit: Visit) -> Sealer:
-        return Sealer(self.store.secret, visit.key.id)
+        return Sealer(self.store.secret, visit.key.id, self.settings.body_bytes)
 
     def route(self, visit: Visit, model: str) -> Route:
         visit.report["requested_model"] = model[:256]
@@ -116,7 +120,7 @@ class Gateway:
         if request.max_tokens is not None and request.max_tokens < 1:
             raise Rejection(400, "`max_tokens` must be 1 or more.")
         if "media_urls" not in rules.allow:
-            passthrough.check_media(request.messages, self.scrubber.hosts)
+            passthrough.check_media(request.messages, self._upstreams)
         messages = self.sealer(visit).restore(request.messages)
         states = (p.state for each in messages for p in each.content) if rules.weights else ()
         targets = self.targets(visit, route, [s.issuer.partition("/")[0] for s in states if s])

@@ -17,7 +17,7 @@ from deltaic import Usage
 from deltaic.plugin import provider_failure
 
 from .keys import OWNER, Key, digest_of
-from .metering import Bill, priced
+from .metering import Bill, forecast
 from .rejections import Rejection
 from .routing import Target
 from .store import Claim, Denial, Settlement, Spend, Store, StoreError
@@ -119,8 +119,7 @@ class Ledger:
         day = time.strftime("%Y-%m-%d", time.gmtime(now))
         claims = _claims(key, demand, cap, int(now))
         ticket = Ticket(id=id_, key=key, day=day, claims=claims, max_tokens=cap)
-        read = Usage(input_tokens=demand.input_tokens, output_tokens=0)
-        if_lost = _settlement(ticket, priced(demand.targets[0], read, estimated=True, failed=True))
+        if_lost = _settlement(ticket, _only_read(demand))
         key_id = None if key is OWNER else key.id
         try:
             return ticket, await self._store.open(
@@ -165,9 +164,20 @@ def _most(demand: Demand, output_tokens: int | None) -> float:
     for target in demand.targets:
         output = target.output_limit if output_tokens is None else output_tokens
         output = min(output + demand.reasoning_tokens, _LARGEST)
-        usage = Usage(input_tokens=demand.input_tokens * _INPUT_MARGIN, output_tokens=output)
-        costs.append(priced(target, usage, estimated=True).cost or 0)
+        costs.append(forecast(target, demand.input_tokens * _INPUT_MARGIN, output) or 0)
     return max(costs)
+
+
+def _only_read(demand: Demand) -> Bill:
+    """The bill for a request of which nothing is known but that it was admitted."""
+    target = demand.targets[0]
+    return Bill(
+        model=target.name,
+        usage=Usage(input_tokens=demand.input_tokens, output_tokens=0),
+        cost=forecast(target, demand.input_tokens, 0),
+        estimated=True,
+        failed=True,
+    )
 
 
 def _affordable(demand: Demand, denial: Denial) -> int | None:

@@ -1,11 +1,24 @@
 """What a request is expected to use, and what it turned out to cost."""
 
+import time
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deltaic import CallResult, Failure, Media, Part, Reasoning, Response, Text, Usage
+from deltaic import (
+    CallResult,
+    Failure,
+    Media,
+    Part,
+    Price,
+    Reasoning,
+    Response,
+    Text,
+    Usage,
+    price_of,
+)
 from deltaic.plugin import Request, encode_json
 
 from .routing import Target
@@ -53,6 +66,20 @@ def _tokens(parts: Iterable[Part]) -> int:
     return total
 
 
+def forecast(target: Target, input_tokens: int, output_tokens: int) -> float | None:
+    """A cost ahead of time. Pricing is slow, so the input is rounded up and the result is kept."""
+    if target.price is None:
+        return None
+    step = 1 << max(input_tokens.bit_length() - 5, 0)
+    hour = int(time.time() // 3600)  # Some prices change with it.
+    return _forecast(target.price, -(-input_tokens // step) * step, output_tokens, hour)
+
+
+@lru_cache(maxsize=4096)
+def _forecast(price: Price, input_tokens: int, output_tokens: int, hour: int) -> float | None:
+    return price.cost(Usage(input_tokens=input_tokens, output_tokens=output_tokens))
+
+
 def priced(target: Target, usage: Usage, *, estimated: bool, failed: bool = False) -> Bill:
     cost = None
     if price := target.price:
@@ -67,6 +94,8 @@ def bill_for(response: Response, targets: Sequence[Target], expected_input: int)
     run, usage = response.run, response.usage
     name = f"{run.provider}/{run.plan.model}"
     target = next(each for each in targets if each.name == name)
+    if target.price is None and run.resolved_model:  # Such as a deployment's name on Azure.
+        target = replace(target, price=price_of(run.prices_id, run.resolved_model))
     failed = response.finish_reason is None
     if not response.parts and usage.input_tokens is None and _turned_away(response):
         return Bill(model=name, failed=failed)

@@ -14,6 +14,8 @@ from deltaic import CallResult, Media, Message
 
 from .rejections import Rejection
 
+Origin = tuple[str, int | None] | None
+
 # The first pattern matches anywhere in a name. The second matches only whole words of it.
 _RULES = {
     "choose a model or its price": (
@@ -21,8 +23,9 @@ _RULES = {
         "route|routes|lora|speed|agent|agents|performance",
     ),
     "raise or multiply the output": (
-        "tokens|candidate|bestof|predict|beam|samples|generations|returnsequences|length|budget",
-        "n|num|count|eos|ctx",
+        "tokens|maxoutput|candidate|bestof|predict|beam|samples|generations"
+        "|returnsequences|length|budget",
+        "n|num|len|count|eos|ctx",
     ),
     "name stored state": (
         "previous|conversation|container|cached|cachename|session|background|vectorstore|datasource"
@@ -89,17 +92,24 @@ def names(fields: Mapping[str, Any]) -> Iterator[str]:
             yield name
 
 
-def check_media(messages: Collection[Message], hosts: Collection[str]) -> None:
+def check_media(messages: Collection[Message], upstreams: Collection[Origin]) -> None:
     """An upstream reads `gs://`, `s3://`, `file://` and its own files as the operator."""
     for position, message in enumerate(messages):
         for url in _media_urls(message):
-            try:
-                found = urlsplit(url)
-                host = (found.hostname or "").rstrip(".")
-            except ValueError:
-                host = ""
-            if not host or found.scheme not in ("http", "https") or host in hosts:
+            if (found := origin(url)) is None or found in upstreams:
                 raise _refusal(f"messages[{position}]", "media_urls", "name a stored file")
+
+
+def origin(url: str) -> Origin:
+    """The host and port of a web address, or None for any other."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        return None
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        return None
+    return parts.hostname.rstrip("."), None if port in (80, 443) else port
 
 
 def _media_urls(message: Message) -> Iterator[str]:

@@ -47,13 +47,12 @@ class Scrubber:
     """Keeps the upstreams' addresses from clients. The library has already taken out their keys."""
 
     def __init__(self, base_urls: Iterable[str]) -> None:
-        self.hosts = frozenset(filter(None, (urlsplit(url).hostname for url in base_urls)))
-        known = "|".join(map(re.escape, self.hosts)) or "(?!)"
+        hosts = filter(None, (urlsplit(url).hostname for url in base_urls))
+        known = "|".join(map(_host_pattern, hosts)) or "(?!)"
         host = rf"(?<![\w.-])(?:{known})(?![\w-])(?::\d+)?"
+        others = r"\b(?:https?://|wss?://|arn:|projects/)\S+|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?"
         self._host = re.compile(host, re.IGNORECASE)
-        self._address = re.compile(
-            rf"\b(?:https?|wss?)://\S+|\barn:\S+|\b\d+(?:\.\d+){{3}}(?::\d+)?|{host}", re.IGNORECASE
-        )
+        self._address = re.compile(f"{others}|{host}", re.IGNORECASE)
 
     def text(self, text: str) -> str:
         return self._address.sub("[address]", text)
@@ -73,3 +72,9 @@ class Scrubber:
             code=failure.code and self.text(failure.code),
             detail=None,
         )
+
+
+def _host_pattern(host: str) -> str:
+    """A bare name such as `ollama` is also a provider's, so it counts only inside an address."""
+    name = re.escape(host)
+    return rf"(?<=//){name}|{name}(?=:\d)" if re.fullmatch(r"[\w-]+", host) else name

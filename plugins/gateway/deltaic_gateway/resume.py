@@ -6,8 +6,9 @@ sees a disconnect only once nobody has read for `resume_seconds`.
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from starlette.types import Message, Receive, Send
 
@@ -37,15 +38,19 @@ class _Frames:
 class Backlog:
     """Holds up to `resume_bytes` unsent, and as many that may have been lost on the way."""
 
-    def __init__(self, key_id: str, settings: Settings, forget: "asyncio.Future[None]") -> None:
-        self.key_id, self._settings, self._forgotten = key_id, settings, forget
-        self.done = False
+    def __init__(
+        self, key_id: str, settings: Settings, stall_seconds: float, drop: Callable[[], object]
+    ) -> None:
+        self.key_id, self._settings = key_id, settings
+        self._stall_seconds, self._drop = stall_seconds, drop
+        self.whole = False
+        """The last event is in."""
         self._head: Message | None = None
         self._sent, self._unsent = _Frames(), _Frames()
         self._cursor = 0
         """The `sequence_index` of the first unsent frame."""
         self._keepalive = b""
-        self._news, self._room = asyncio.Event(), asyncio.Event()
+        self._news, self._room, self._forgotten = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._pump: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -58,16 +63,16 @@ class Backlog:
         else:
             for frame in body.split(b"\n\n")[:-1]:
                 self._unsent.push(frame + b"\n\n")
-            self.done = not message["more_body"]
+            self.whole = not message["more_body"]
         self._news.set()
-        while self._unsent.size > self._settings.resume_bytes and not self.done:
-            if self._forgotten.done():
+        while self._unsent.size > self._settings.resume_bytes:
+            if self.whole or self._forgotten.is_set():
                 return
             self._room.clear()
             await self._room.wait()
 
     async def receive(self) -> Message:
-        await asyncio.shield(self._forgotten)
+        await self._forgotten.wait()
         return {"type": "http.disconnect"}
 
     def seek(self, index: int) -> None:
@@ -83,14 +88,18 @@ class Backlog:
             (self._sent if at < index else self._unsent).push(frame)
 
     async def play(self, receive: Receive, send: Send) -> None:
-        """Serve one reader, in place of any other, until it leaves or has had everything."""
-        for earlier in (self._pump, self._timer):
-            if earlier:
-                earlier.cancel()
+        """Serve one reader, in place of any other, until it has had everything or is gone."""
+        self._hang_up()
         pump = self._pump = asyncio.create_task(self._write(send))
         gone = asyncio.create_task(disconnected(receive))
         try:
-            await asyncio.wait((pump, gone), return_when=asyncio.FIRST_COMPLETED)
+            stalled = False
+            while not (pump.done() or gone.done() or stalled):
+                before, behind = self._cursor, self.whole or bool(self._unsent.frames)
+                await asyncio.wait(
+                    (pump, gone), timeout=self._stall_seconds, return_when=asyncio.FIRST_COMPLETED
+                )
+                stalled = behind and self._cursor == before
         finally:
             pump.cancel()
             gone.cancel()
@@ -98,22 +107,23 @@ class Backlog:
                 wait = self._settings.resume_seconds
                 self._timer = asyncio.get_running_loop().call_later(wait, self.forget)
 
-    def end(self) -> None:
-        self.done = True
-        self._news.set()
+    def _hang_up(self) -> None:
+        for pending in (self._pump, self._timer):
+            if pending:
+                pending.cancel()
+        self._pump = self._timer = None
 
     def forget(self) -> None:
-        if not self._forgotten.done():
-            self._forgotten.set_result(None)
-        if self._timer:
-            self._timer.cancel()
+        self._hang_up()
+        self._drop()
+        self._forgotten.set()
         self._room.set()
 
     async def _write(self, send: Send) -> None:
         while not self._head:
             await self._wait()
         await send(self._head)
-        while self._unsent.frames or not self.done:
+        while self._unsent.frames or not self.whole:
             if body := self._take():
                 await send({"type": "http.response.body", "body": body, "more_body": True})
             else:
@@ -139,35 +149,31 @@ class Backlog:
 class Backlogs:
     """This process's resumable streams."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, stall_seconds: float) -> None:
+        self._settings, self._stall_seconds = settings, stall_seconds
         self._held: dict[str, Backlog] = {}
 
     @asynccontextmanager
     async def keeping(self, visit: Visit) -> AsyncIterator[None]:
         """Within the block, what is sent to the visit's client goes through a backlog."""
         if len(self._held) >= self._settings.open_streams and (
-            oldest := next((each for each in self._held.values() if each.done), None)
+            oldest := next((each for each in self._held.values() if each.whole), None)
         ):
             oldest.forget()
-        forgotten: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        forgotten.add_done_callback(lambda _, id_=visit.id: self._held.pop(id_))  # type: ignore[misc]
-        backlog = self._held[visit.id] = Backlog(visit.key.id, self._settings, forgotten)
+        drop = partial(self._held.pop, visit.id, None)
+        backlog = Backlog(visit.key.id, self._settings, self._stall_seconds, drop)
+        self._held[visit.id] = backlog
         client = visit.receive, visit.send
         first_reader = asyncio.create_task(backlog.play(*client))
         visit.receive, visit.send = backlog.receive, backlog.send
         try:
             yield
-            backlog.end()
-            await first_reader
-        except BaseException:
-            first_reader.cancel()
-            await asyncio.wait([first_reader])
-            backlog.end()
-            backlog.forget()
-            raise
         finally:
             visit.receive, visit.send = client
+            if not backlog.whole:  # It has no ending to give, so no reader may see a clean close.
+                first_reader.cancel()
+                backlog.forget()
+            await asyncio.wait([first_reader])
 
     async def resume(self, visit: Visit, request_id: str, index: int) -> None:
         backlog = self._held.get(request_id)

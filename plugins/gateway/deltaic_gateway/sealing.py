@@ -21,6 +21,8 @@ from msgspec.structs import replace
 from deltaic import Call, CallResult, InvalidCall, Media, Message, Part, Reasoning, State, Text
 from deltaic.plugin import echoed, encode_json
 
+from .rejections import Rejection
+
 _FORMAT = b"\x01"
 _SIGNATURE_BYTES = 16
 _SEALED_ID = "call_dx1_"
@@ -52,10 +54,12 @@ def piece_of(position: int, part: Part) -> Piece:
 
 
 class Sealer:
-    """Seals for one key."""
+    """Seals and opens for one request of one key."""
 
-    def __init__(self, secret: bytes, key_id: str) -> None:
+    def __init__(self, secret: bytes, key_id: str, most_bytes: int) -> None:
         self._secret, self._key_id = secret, key_id.encode()
+        self._room = most_bytes
+        """Seals are compressed, so a small request that repeats one could fill the memory."""
 
     def token(self, pieces: Sequence[Piece]) -> str:
         body = _FORMAT + zlib.compress(encode_json(pieces), 1)
@@ -122,7 +126,11 @@ class Sealer:
         body, signature = sealed[:-_SIGNATURE_BYTES], sealed[-_SIGNATURE_BYTES:]
         if not (body.startswith(_FORMAT) and hmac.compare_digest(signature, self._sign(body))):
             return []
-        return _PIECES.decode(zlib.decompress(body[1:]))
+        pieces = zlib.decompress(body[1:])
+        self._room -= len(pieces)
+        if self._room < 0:
+            raise Rejection(413, "The state in the messages is over the limit on a body's size.")
+        return _PIECES.decode(pieces)
 
     def _sign(self, body: bytes) -> bytes:
         return hmac.digest(self._secret, self._key_id + b"\0" + body, "sha256")[:_SIGNATURE_BYTES]

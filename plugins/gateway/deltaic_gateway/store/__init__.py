@@ -1,5 +1,6 @@
 """Where keys, meters and spend are kept."""
 
+import os
 from pathlib import Path
 
 import platformdirs
@@ -15,17 +16,18 @@ __all__ = ["Claim", "Denial", "Settlement", "Spend", "Store", "StoreError", "mak
 def make_store(settings: Settings) -> Store:
     """The store that the settings name. It is opened by `async with`."""
     place = settings.store.reveal() if settings.store else ""
-    scheme, found, _ = place.partition("://")
-    if not found:
-        from .sqlite import SQLiteStore
+    scheme, found, rest = place.partition("://")
+    if found and scheme.lower() in ("valkey", "valkeys", "redis", "rediss"):
+        from .valkey import ValkeyStore
 
-        default = platformdirs.user_data_path("deltaic") / "gateway.db"
-        return SQLiteStore(Path(place).expanduser() if place else default)
-    if scheme.lower() not in ("valkey", "valkeys", "redis", "rediss"):
+        return ValkeyStore(f"{scheme.lower()}://{rest}")
+    default = platformdirs.user_data_path("deltaic") / "gateway.db"
+    path = Path(os.path.expanduser(place or default))
+    if not path.is_absolute():  # Otherwise `keys` and `serve` would differ by working directory.
         raise SettingsError(
-            "[gateway] store must be the path of a SQLite file, or a valkey://, valkeys://, "
-            "redis:// or rediss:// URL."
+            "[gateway] store must be the absolute path of a SQLite file, or a valkey://, "
+            "valkeys://, redis:// or rediss:// URL."
         )
-    from .valkey import ValkeyStore
+    from .sqlite import SQLiteStore
 
-    return ValkeyStore(place)
+    return SQLiteStore(path)

@@ -64,7 +64,7 @@ class SQLiteStore(Store):
 
     async def connect(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.touch(mode=0o600)
+        os.close(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600))
         self._db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
         [(found, tables)] = await self._query(
             "SELECT user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version"
