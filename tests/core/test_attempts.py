@@ -14,6 +14,10 @@ BUSY = Canned({"error": {"message": "busy"}}, 503, headers=NOW)
 KEEPALIVE = b": waiting\n\n"
 
 
+def hang_up(seen):
+    raise ConnectionResetError
+
+
 @every_client
 def test_a_failure_before_content_is_retried_and_the_caller_sees_one_start(kind):
     with serving(BUSY, BUSY, answer()) as (server, settings):
@@ -111,9 +115,6 @@ def test_a_refused_connection_is_told_apart_from_a_lost_one(kind):
         settings = {"providers": {"openai": {"base_url": address, "api_key": "dummy"}}}
         refused = collect(kind, settings, MODEL, "Hi", retries=0)[-1].error
 
-    def hang_up(seen):
-        raise ConnectionResetError
-
     with serving(hang_up) as (_, settings):
         lost = collect(kind, settings, MODEL, "Hi", retries=0)[-1].error
     assert (refused.type, lost.type) == ("connection_failed", "cut")
@@ -145,3 +146,28 @@ def test_a_manifest_can_say_that_a_missing_reason_means_a_cut(quirk, ending):
     with CannedServer(chunk(content="Hi") + b"data: [DONE]\n\n") as server:
         settings = {"providers": {"openai": table(server, quirks={"missing_reason_is_cut": quirk})}}
         assert collect("sync", settings, MODEL, "Hi")[-1].event_type == ending
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_request_lost_on_a_kept_connection_goes_again_once(is_async):
+    async def ask():
+        done = client.complete(MODEL, "Hi", retries=0)
+        return (await done if is_async else done).text
+
+    with serving(answer("One"), hang_up, answer("Two"), hang_up) as (server, settings):
+        client = (deltaic.AsyncClient if is_async else deltaic.Client)(**settings)
+        assert [await ask(), await ask()] == ["One", "Two"]
+        with pytest.raises(deltaic.StreamError, match="cut"):
+            await ask()
+    assert len(server.requests) == 5
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [(b'{"choices": [{"message": {}}', "cut"), (b'{"a": 1.', "cut"), (b'{"a": 1,}', "malformed")],
+)
+def test_a_plain_reply_that_is_cut_is_told_from_one_that_is_garbled(body, kind):
+    *_, ending = deltaic.replay(body, protocol="openai-chat", content_type="application/json")
+    assert ending.error.type == kind

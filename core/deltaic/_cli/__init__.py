@@ -1,5 +1,6 @@
 """The `deltaic` command. A subcommand's module is imported only when it is run."""
 
+import io
 import os
 import sys
 import warnings
@@ -57,6 +58,9 @@ def make_app(wanted: str | None) -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits 0 on success, 1 if an answer or a check failed, and 2 for bad input or a refusal."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdout, sys.stderr):  # A model may write any character.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {plain(message)}\n"
     try:
         return int(make_app(arguments[0] if arguments else None)(arguments) or 0)

@@ -21,6 +21,8 @@ def decode_json(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     """Decode with msgspec, but keep half a surrogate pair, which the next delta completes."""
     try:
         return decoder.decode(data)
+    except UnicodeError as error:
+        raise msgspec.DecodeError(f"JSON is not UTF-8: {error}") from None
     except msgspec.DecodeError as error:
         if not _SURROGATE_ESCAPE.search(data):
             raise
@@ -30,8 +32,11 @@ def decode_json(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
             loose = json.loads(data, parse_constant=int)  # int() rejects NaN and Infinity.
         except ValueError:
             raise error from None
+    try:
         result: T = msgspec.convert(loose, decoder.type)
-        return result
+    except UnicodeError:
+        raise msgspec.ValidationError("Half a surrogate pair stands where no text may") from None
+    return result
 
 
 def _encode_other(value: object) -> Any:

@@ -16,6 +16,8 @@ from .signals import Raw, Signal
 CUT = transport_failure("cut", "The reply ended before the provider said that it was finished.")
 
 _ERROR_BODY_BYTES = MIB
+_UNREADABLE = msgspec.DecodeError, RecursionError, UnicodeError
+"""msgspec raises the last when it converts half a surrogate pair to anything but text."""
 
 
 class Reader:
@@ -78,7 +80,7 @@ class Reader:
                 yield Raw(_payload(self._redact(data.decode(errors="replace"))))
             try:
                 yield from decoder.whole(data) if frame.bare else decoder.event(frame)
-            except msgspec.DecodeError as error:
+            except _UNREADABLE as error:
                 yield CUT if last and _may_be_cut(frame, error) else _unreadable(frame, error)
                 return
 
@@ -101,7 +103,7 @@ class Reader:
         body = bytes(self._head or b"")[:_ERROR_BODY_BYTES]
         try:
             failure = self._decoder.error(self._status, self._headers, body)
-        except (msgspec.DecodeError, RecursionError):
+        except _UNREADABLE:
             failure = http_failure(self._status, body)
         advice = {"true": True, "false": False}.get(self._headers.get("x-should-retry", ""))
         retryable = failure.retryable if advice is None else advice
@@ -121,14 +123,15 @@ def _payload(text: str) -> Any:
         return text
 
 
-def _may_be_cut(frame: Frame, error: msgspec.DecodeError) -> bool:
-    if isinstance(error, msgspec.ValidationError):
+def _may_be_cut(frame: Frame, error: Exception) -> bool:
+    closed = frame.data[-16:].rstrip().endswith((b"}", b"]")) and "truncated" not in str(error)
+    if closed or isinstance(error, msgspec.ValidationError):
         return False
     start = frame.data[:16].lstrip()
     return start.startswith((b"{", b"[")) or not (start or frame.bare)
 
 
-def _unreadable(frame: Frame, error: msgspec.DecodeError) -> Failure:
+def _unreadable(frame: Frame, error: Exception) -> Failure:
     if frame.bare:
         message = "The reply is not in this protocol. Check the base URL."
     else:

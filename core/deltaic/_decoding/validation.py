@@ -41,9 +41,13 @@ class Validator:
         try:
             self._compiled.validate(value)
         except ValueError as error:
-            path = "".join(f"/{step}" for step in getattr(error, "instance_path", ()))
-            return f"{getattr(error, 'message', error)!s:.300} at {path or '/':.200}"
+            return _explain(error)
         return None
+
+
+def _explain(error: Exception) -> str:
+    path = "".join(f"/{step}" for step in getattr(error, "instance_path", ()))
+    return f"{getattr(error, 'message', error)!s:.300}" + (f" at {path:.200}" if path else "")
 
 
 _cached = lru_cache(maxsize=1024)(Validator)
@@ -58,8 +62,7 @@ def validator_for(schema: dict[str, Any], what: str, *, check_formats: bool = Fa
         compile_ = _cached if len(source) <= _MAX_CACHED_BYTES else Validator
         return compile_(source, check_formats)
     except Exception as error:  # jsonschema_rs has no common base for its errors.
-        cause = getattr(error, "message", error)
-        raise UsageError(f"{what} is not a usable JSON Schema: {cause!s:.300}") from None
+        raise UsageError(f"{what} is not a usable JSON Schema: {_explain(error)}") from None
 
 
 class Expected(msgspec.Struct, frozen=True, kw_only=True):

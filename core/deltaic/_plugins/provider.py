@@ -121,7 +121,9 @@ class Provider:
 
     async def stream(self, turn: "Turn", link: Link) -> Signals:
         """Make one attempt at a turn. Override it for a transport other than one HTTP request."""
-        reply = await self.send(turn.build(), link)
+        request = turn.build()
+        request.repeatable = turn.request.task == "chat"
+        reply = await self.send(request, link)
         try:
             reader = turn.reader(reply.status, reply.headers)
             ids = filter(None, map(reply.headers.get, self.manifest.endpoint.request_id_headers))

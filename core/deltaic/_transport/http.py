@@ -13,6 +13,7 @@ from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 import httpx
+from msgspec.structs import replace
 
 from .._contract.errors import Failure, StreamError, transport_failure
 from .._contract.limits import Limits
@@ -31,6 +32,8 @@ class _Pool(Generic[T]):
         self._limits, self._factory = limits, factory
         self._transports: dict[tuple[bool, str | None], T] = {}
         self._lock = threading.Lock()
+        self._answered: set[str] = set()
+        """The hosts that answered the last request, and so may have a connection in the pool."""
         self._route = lru_cache(maxsize=256)(self._find_route)
 
     def _find_route(self, address: str) -> tuple[httpx.URL, str, T]:
@@ -70,6 +73,17 @@ class _Pool(Generic[T]):
         request.read()
         return transport, request
 
+    def _fail_unless_stale(self, http: HttpRequest, error: Exception) -> None:
+        """Raise, or return if the request should go again on a fresh connection.
+
+        A server may close a kept connection just as it is reused. llama.cpp always does.
+        """
+        failure, host = _explain(error), _host(http)
+        reused = host in self._answered
+        self._answered.discard(host)
+        if not (reused and http.repeatable and failure.type == "cut"):
+            raise StreamError(failure) from None
+
     def _forget(self) -> list[T]:
         transports, self._transports = list(self._transports.values()), {}
         self._route.cache_clear()
@@ -90,7 +104,9 @@ class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
             transport, request = self._prepare(http, {})
             response = await transport.handle_async_request(request)
         except Exception as error:
-            raise StreamError(_explain(error)) from None
+            self._fail_unless_stale(http, error)
+            return await self.send(replace(http, repeatable=False))
+        self._answered.add(_host(http))
         stream: Any = response.stream
         return HttpReply(
             response.status_code, _headers(response), self._chunks(stream), stream.aclose, _explain
@@ -129,7 +145,9 @@ class BlockingPool(_Pool[httpx.BaseTransport]):
             transport, request = self._prepare(http, timeouts)
             response = transport.handle_request(request)
         except Exception as error:
-            raise StreamError(_explain(error)) from None
+            self._fail_unless_stale(http, error)
+            return self.send(replace(http, repeatable=False), seconds, hold)
+        self._answered.add(_host(http))
         timeouts["read"] = None
         hold(response.extensions["network_stream"].get_extra_info("socket"))
         stream: Any = response.stream
@@ -157,6 +175,10 @@ def tls_context() -> ssl.SSLContext:
 
 def _trusts_nobody() -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _host(http: HttpRequest) -> str:
+    return http.url.partition("//")[2].partition("/")[0]
 
 
 def _headers(response: httpx.Response) -> dict[str, str]:
