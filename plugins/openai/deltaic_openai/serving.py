@@ -132,9 +132,8 @@ def read_body(body: bytes, shape: type[T]) -> tuple[T, Json]:
         raise UsageError(f"The request's JSON nests more than {_DEPTH} deep.")
     try:
         sent = ANY_JSON.decode(body)
-    except UnicodeDecodeError:
-        raise UsageError("The request is not UTF-8.") from None
-    except msgspec.DecodeError:  # JavaScript clients cut strings inside a surrogate pair.
+    except (msgspec.DecodeError, UnicodeError):
+        # JavaScript clients cut strings inside a surrogate pair. Encoding replaces such halves.
         sent = ANY_JSON.decode(encode_json(decode_json(body, ANY_JSON)))
     if not isinstance(sent, dict):
         raise UsageError("The request must be a JSON object.")

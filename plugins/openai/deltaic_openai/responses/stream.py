@@ -218,24 +218,32 @@ class ResponsesDecoder(ErrorDecoder):
             # llama.cpp and Ollama call a response completed when the output limit has cut it.
             limit = self._output_limit or response.max_output_tokens
             at_limit = limit and news.usage and news.usage.output_tokens == limit
-            if reason == "stop":
-                reason = (
-                    "length" if at_limit or self._cut else "refusal" if self._refused else reason
-                )
+            if reason == "stop" and (at_limit or self._cut):
+                reason = "length"
+            elif reason == "stop" and self._refused:
+                reason = "refusal"
             yield Stop(reason, raw)
         yield Done()
 
     def _reconcile(self, output: list[Json]) -> Iterator[Signal]:
         """Take from the final output whatever the events did not finish, or never began."""
-        streamed = {kind: iter(items[:]) for kind, items in self._items.items()}
-        for fields in output:
+        named = [
+            self._known.get((_kind(fields), str(fields.get("call_id") or fields.get("id"))))
+            for fields in output
+        ]
+        # Where ids have changed, the items of one type are matched in order.
+        matched = set(named)
+        others = {
+            kind: (item for item in items if item not in matched)
+            for kind, items in self._items.items()
+        }
+        for fields, item in zip(output, named, strict=True):
             kind = _kind(fields)
-            in_order = next(streamed.get(kind, iter(())), None)
-            named = self._known.get((kind, str(fields.get("call_id") or fields.get("id"))))
-            yield from self._finish(named or in_order or Item(kind), fields)
-        for item in self._items["function_call"]:
-            if not (item.done or item.said):  # No arguments came, which must not pass as `{}`.
-                yield Close(item, void="the provider never finished it")
+            item = item or next(others.get(kind, iter(())), None) or Item(kind)
+            yield from self._finish(item, fields)
+        for call in self._items["function_call"]:
+            if not (call.done or call.said):  # No arguments came, which must not pass as `{}`.
+                yield Close(call, void="the provider never finished it")
 
 
 def _delta(event: _Event) -> str:

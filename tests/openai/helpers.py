@@ -1,0 +1,145 @@
+"""What the tests of the OpenAI plugin share."""
+
+import json
+
+import openai
+from msgspec.structs import replace
+
+import deltaic
+from deltaic.plugin import Inbound, Request, load_protocol
+from tests.support import CannedServer
+
+CHAT, RESPONSES = PROTOCOLS = ("openai-chat", "openai-responses")
+MODEL = "openai/gpt-6-luna"
+KEY = "sk-dummy-key-for-tests"
+CITY = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+WEATHER = deltaic.Tool("weather", "The weather in a city.", CITY)
+PICTURE = deltaic.Image(data=b"picture", media_type="image/png")
+
+
+def sse(*events):
+    lines = (each if isinstance(each, str) else json.dumps(each) for each in events)
+    return "".join(f"data: {line}\n\n" for line in lines).encode()
+
+
+def payloads(frames):
+    lines = frames.decode().split("\n")
+    return [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+def event(kind, **fields):
+    return {"type": f"response.{kind}", **fields}
+
+
+def completed(*output, **fields):
+    return event("completed", response={"status": "completed", "output": list(output), **fields})
+
+
+def message(text, **fields):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "content": content, **fields}
+
+
+def function_call(call_id="call_1", arguments='{"city":"Oslo"}', **fields):
+    call = {"type": "function_call", "call_id": call_id, "name": "weather"}
+    return {**call, "arguments": arguments, **fields}
+
+
+PLAIN_ANSWERS = {
+    CHAT: sse(chunk("stop", content="{}"), "[DONE]"),
+    RESPONSES: sse(completed(message("{}"))),
+}
+
+
+def ending(protocol, body, **options):
+    """The last event of a replay. A dict is a plain reply."""
+    if isinstance(body, dict):
+        body, options["content_type"] = json.dumps(body).encode(), "application/json"
+    return list(deltaic.replay(body, protocol=protocol, **options))[-1]
+
+
+def providers(url, **settings):
+    return {"openai": {"base_url": f"{url}/v1", "api_key": KEY, **settings}}
+
+
+def sdk(url):
+    return openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0)
+
+
+def built(protocol, messages="Hi", *, model=MODEL, quirks=None, **options):
+    """The body of a request. With `quirks`, it is for a host that has only those."""
+    client = deltaic.Client(providers=providers("http://127.0.0.1:1"))
+    turn = client.turn(model, messages, protocol=protocol, **options)
+    if quirks is not None:
+        turn = replace(turn, profile=replace(turn.profile, quirks=quirks))
+    return json.loads(turn.build().content())
+
+
+def answer_to(protocol, body, **options):
+    """The response to a live request that gets `body`."""
+    with CannedServer(body) as server, deltaic.Client(providers=providers(server.url)) as client:
+        return client.complete(MODEL, "Hi", protocol=protocol, **options)
+
+
+def second_turn(protocol, body, *results, quirks=None, **options):
+    """The history that follows an answer, as it is sent. The answer goes through JSON."""
+    options.setdefault("tools", [WEATHER])
+    if protocol == CHAT:
+        options["reasoning"] = False
+    said = answer_to(protocol, body, **options).message
+    calls = [part for part in said.content if part.kind in ("call", "client_action")]
+    history = [
+        deltaic.Message.user("Hi"),
+        json.loads(json.dumps(said.to_dict())),
+        *(deltaic.Message.tool(call.id, each) for call, each in zip(calls, results, strict=True)),
+        deltaic.Message.user("Go on"),
+    ]
+    sent = built(protocol, history, quirks=quirks, **options)
+    return sent["messages" if protocol == CHAT else "input"][1:-1]
+
+
+def parse(protocol, body):
+    body = body if isinstance(body, bytes) else json.dumps({"model": "m", **body}).encode()
+    return load_protocol(protocol).server().parse("/", body)
+
+
+def encoder_for(protocol, inbound=None):
+    inbound = inbound or Inbound(model="m", request=Request(messages=()))
+    return load_protocol(protocol).server().encoder(inbound, "r1", "served")
+
+
+def written(encoder, blocks, reason="stop", usage=None, failure=None):
+    """A streamed answer, with a keep-alive before each block."""
+    usage = usage or deltaic.Usage()
+    frames = [encoder.begin(deltaic.Usage())]
+    for block in blocks:
+        begun = replace(block, text="", token=None)
+        frames += [encoder.keepalive(), encoder.open(begun)]
+        frames += [
+            encoder.delta(begun, block.text[n : n + 5]) for n in range(0, len(block.text), 5)
+        ]
+        frames += [encoder.close(block)]
+    frames += [encoder.fail(failure) if failure else encoder.finish(blocks, reason, usage)]
+    return b"".join(frames)
+
+
+def door(protocol, blocks, reason="stop", usage=None, failure=None):
+    """A reply for `CannedServer`, which the server half writes to suit each request."""
+
+    def reply(seen):
+        inbound = parse(protocol, seen.body)
+        encoder = encoder_for(protocol, inbound)
+        if inbound.request.stream:
+            return written(encoder, blocks, reason, usage, failure)
+        return json.loads(encoder.whole(blocks, reason, usage or deltaic.Usage()))
+
+    return reply
