@@ -216,3 +216,9 @@ def test_help_loads_no_server():
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "Run the gateway" in out
     assert not {"uvicorn", "starlette", "valkey", "prometheus_client", "sqlite3"} & set(out.split())
+
+
+def test_prompts_are_logged_when_the_operator_asks(serve, caplog):
+    caplog.set_level("INFO", "deltaic.gateway")
+    serve("log_prompts = true").post("responses", body_for("responses", input="Psst"))
+    until(lambda: "Psst" in caplog.text)

@@ -52,6 +52,8 @@ class Writer(ABC):
 
 
 class Exchange:
+    """Run `relay`, settle the request, and then `finish`."""
+
     def __init__(
         self,
         visit: Visit,
@@ -65,7 +67,7 @@ class Exchange:
         self._task = asyncio.current_task()
         self._last: list[Event] = []
         self._quiet = 0.0
-        self._sending = False
+        self._sending = self._gone = False
         self._keeping: asyncio.Task[None] | None = None
         self._cause: Failure | None = None
         """Why the gateway itself ended the stream."""
@@ -115,9 +117,10 @@ class Exchange:
                 raise Rejection.upstream(ending.error)
         else:
             visit.outcome = ending.finish_reason
-        if (self._cause and self._sending and not self._keeping) or visit.outcome == "cancelled":
+        blocked = self._sending and not self._keeping  # A send was cancelled as it waited.
+        if self._gone or blocked:
             visit.status = visit.status or 499
-            return  # Nobody is reading.
+            return
         data = writer.write([*events, ending])
         if writer.failure and not visit.failure:
             visit.failure, visit.outcome = writer.failure, writer.failure.type
@@ -154,6 +157,7 @@ class Exchange:
 
     async def _watch(self) -> None:
         await disconnected(self._visit.receive)
+        self._gone = True
         await asyncio.shield(self._stream.aclose())
 
     def _note(self, events: Sequence[Event]) -> None:

@@ -231,10 +231,8 @@ class Gateway:
         return names
 
     async def _clock(self) -> None:
-        keepalive, stalled = (
-            self.settings.keepalive_seconds,
-            self.client.settings.limits.idle_seconds,
-        )
+        keepalive = self.settings.keepalive_seconds
+        stalled = self.client.settings.limits.idle_seconds
         step = min(0.5, keepalive / 4)
         while True:
             await asyncio.sleep(step)
@@ -254,10 +252,7 @@ def _reaches(addressee: str, targets: Sequence[Target]) -> bool:
     """Whether what is addressed to a provider or a protocol could go to one of the targets."""
     for provider in (each.provider for each in targets):
         pinned, manifest = provider.settings.protocol, provider.manifest
-        if addressee in (
-            provider.name,
-            manifest.provider,
-            *([pinned] if pinned else manifest.protocols),
-        ):
+        protocols = [pinned] if pinned else manifest.protocols
+        if addressee in (provider.name, manifest.provider, *protocols):
             return True
     return False

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from deltaic import Refusal, StreamError
-from deltaic.plugin import HttpRequest, Inbound, Server, load_protocol
+from deltaic import AsyncClient, Refusal, StreamError
+from deltaic.plugin import HttpRequest, Inbound, Server, encode_json, load_protocol
 
-from ..gateway import Gateway, Order
+from ..gateway import Gateway, Order, Prepared
 from ..ledger import Demand
 from ..metering import Bill, input_tokens
 from ..relay import Relay
@@ -16,8 +16,9 @@ from ..visit import Visit
 _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking")
 
 
-class _Count(Struct):
+class _Count(Struct, omit_defaults=True):
     input_tokens: int
+    estimated: bool = False
 
 
 class FrontDoor:
@@ -37,31 +38,17 @@ class FrontDoor:
         """The upstream's own count if it speaks Messages and gives one, or else an estimate."""
         _, order = await self._read(gateway, visit)
         prepared = gateway.prepare(visit, order)
-        target = prepared.targets[0]
-        demand = Demand(targets=[target], input_tokens=0, output_tokens=0)
-        request, count = None, None
-        if self.protocol in target.provider.manifest.protocols:
-            with suppress(Refusal):
-                request = gateway.client.turn(
-                    target.name, prepared.request, **prepared.options
-                ).build()
-        if request and request.url.endswith("/v1/messages") and isinstance(request.body, dict):
-            counting = HttpRequest(
-                url=f"{request.url}/count_tokens",
-                body={name: value for name, value in request.body.items() if name in _COUNTED},
-                headers=request.headers,
-            )
-            async with gateway.admitted(visit, demand):  # It is free, but counts towards a rate.
+        target, count = prepared.targets[0], None
+        if request := _counting_request(gateway.client, prepared):
+            # It is free, but counts towards a rate.
+            async with gateway.admitted(visit, Demand([target], input_tokens=0, output_tokens=0)):
                 with suppress(StreamError):
-                    count = (await gateway.fetch(visit, target, counting, _Count)).input_tokens
+                    count = await gateway.fetch(visit, target, request, _Count)
                 visit.bill = Bill(model=target.name)
         if count is None:
             visit.report["estimated"] = "true"
-            await visit.reply_json(
-                {"input_tokens": input_tokens(prepared.request), "estimated": True}
-            )
-        else:
-            await visit.reply_json({"input_tokens": count})
+            count = _Count(input_tokens(prepared.request), estimated=True)
+        await visit.reply(encode_json(count))
 
     async def _read(self, gateway: Gateway, visit: Visit) -> tuple[Inbound, Order]:
         inbound = self.server.parse(visit.scope["path"], await gateway.read(visit))
@@ -73,3 +60,16 @@ class FrontDoor:
         if headers := {name: value for name, value in listed if value}:
             order.options = {"provider_headers": {self.protocol: headers}}
         return inbound, order
+
+
+def _counting_request(client: AsyncClient, prepared: Prepared) -> HttpRequest | None:
+    """The request that the first target would get, as a request to count it."""
+    try:
+        turn = client.turn(prepared.targets[0].name, prepared.request, **prepared.options)
+    except Refusal:
+        return None
+    built = turn.build()
+    if not (built.url.endswith("/v1/messages") and isinstance(built.body, dict)):
+        return None
+    body = {name: value for name, value in built.body.items() if name in _COUNTED}
+    return HttpRequest(url=f"{built.url}/count_tokens", body=body, headers=built.headers)
