@@ -2,13 +2,122 @@
 
 import json
 from collections import Counter
-from contextlib import ExitStack
 
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 import deltaic
 from deltaic.testing import Answer, Simulator
-from tests.gateway.helpers import DOORS, in_thread
+from tests.gateway.helpers import SDK_ERRORS, in_thread
 from tests.support import SHARED, needs_corpus
+from tests.test_conversations import PROVIDERS
 
 pytestmark = [needs_corpus, pytest.mark.filterwarnings("ignore::deltaic.DeltaicWarning")]
+
+HI = [{"role": "user", "content": "Hi"}]
+ANY_OBJECT = {"type": "object"}
+
+
+def read_chat(sdk, model, names):
+    tools = [{"type": "function", "function": {"name": n, "parameters": ANY_OBJECT}} for n in names]
+    state = ChatCompletionStreamState()
+    for chunk in sdk.chat.completions.create(model=model, messages=HI, tools=tools, stream=True):
+        state.handle_chunk(chunk)
+    choice = state.current_completion_snapshot.choices[0]
+    assert choice.finish_reason
+    calls = [call.function for call in choice.message.tool_calls or ()]
+    text = (choice.message.content or "") + (choice.message.refusal or "")
+    return text, [(call.name, json.loads(call.arguments)) for call in calls]
+
+
+def read_responses(sdk, model, names):
+    tools = [{"type": "function", "name": n, "parameters": ANY_OBJECT} for n in names]
+    with sdk.responses.stream(model=model, input=HI, tools=tools) as stream:
+        *events, last = stream
+    assert last.type in ("response.completed", "response.incomplete")
+    shown = ("response.output_text.delta", "response.refusal.delta")
+    text = "".join(event.delta for event in events if event.type in shown)
+    parts = [p for item in last.response.output if item.type == "message" for p in item.content]
+    assert text == "".join(p.refusal if p.type == "refusal" else p.text for p in parts)
+    calls = [item for item in last.response.output if item.type == "function_call"]
+    return text, [(call.name, json.loads(call.arguments)) for call in calls]
+
+
+def read_messages(sdk, model, names):
+    tools = [{"name": name, "input_schema": ANY_OBJECT} for name in names]
+    with sdk.messages.stream(model=model, messages=HI, tools=tools, max_tokens=100) as stream:
+        reply = stream.get_final_message()
+    assert reply.stop_reason
+    text = "".join(block.text for block in reply.content if block.type == "text")
+    return text, [(each.name, each.input) for each in reply.content if each.type == "tool_use"]
+
+
+def why_no_door_passes(ending):
+    """The cause for which an answer must end in the door's error, if there is one."""
+    response = ending.response
+    if isinstance(ending, deltaic.Error):
+        return "an error in the library"
+    if any(isinstance(part, deltaic.Media | deltaic.ClientAction) for part in response.parts):
+        return "media or a client action"
+    if response.invalid_calls and not response.tool_calls:
+        return "no call committed"
+    if ending.finish_reason == "other" and ending.raw_finish_reason:
+        return "a stop reason with no word"
+    return None
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with Simulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture(scope="module")
+def gateway(upstream, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    lines = ["retries = 0", f"gateway.store = {json.dumps(str(folder / 'gateway.db'))}"]
+    for protocol, provider in PROVIDERS.items():
+        table = upstream.settings(provider, protocol)
+        lines += [f'providers.{protocol}.{name} = "{value}"' for name, value in table.items()]
+        lines += [f'gateway.routes.{protocol} = "{protocol}/any"']
+    (folder / "gateway.toml").write_text("\n".join(lines))
+    with in_thread(folder / "gateway.toml") as gateway:
+        yield gateway
+
+
+@pytest.mark.parametrize("protocol", PROVIDERS)
+def test_each_door_gives_what_the_library_gives(upstream, gateway, protocol):
+    outcomes, wrong = Counter(), []
+    with (
+        deltaic.Client(config=gateway.config) as library,
+        gateway.openai() as openai,
+        gateway.anthropic() as anthropic,
+    ):
+        doors = {read_chat: openai, read_responses: openai, read_messages: anthropic}
+        for path in sorted((SHARED / "corpus" / protocol).glob("*.json")):
+            case, body = json.loads(path.read_bytes()), path.with_suffix(".body").read_bytes()
+            answer = Answer(body, case["status"], case["content_type"])
+            upstream.mount(".*", lambda _, answer=answer: answer)
+            names = sorted({call["name"] for call in case["expected"].get("tool_calls", ())})
+            tools = [deltaic.Tool(name, parameters=ANY_OBJECT) for name in names]
+            *_, ending = library.stream(f"{protocol}/any", HI, tools=tools, raise_on_error=False)
+            assert ending.event_type == case["expected"]["ends"], path.stem
+
+            cause, response = why_no_door_passes(ending), ending.response
+            calls = [(call.name, call.arguments) for call in response.tool_calls]
+            outcomes[cause or ("the same calls" if calls else "the same text")] += 1
+            for read, sdk in doors.items():
+                asked = len(upstream.requests)
+                try:
+                    got = read(sdk, protocol, names)
+                except SDK_ERRORS as error:
+                    assert isinstance(error.body, dict), f"{path.stem}: not the door's own error"
+                    assert getattr(error, "status_code", None) != 500, path.stem
+                    got = "error"
+                assert len(upstream.requests) > asked, f"{path.stem}: the door asked nothing"
+                if got != ("error" if cause else (response.text, calls)):
+                    wrong.append(f"{path.stem}, {read.__name__}: {got!r:.200}")
+    print(protocol, dict(outcomes))
+    assert not wrong
+    assert outcomes["the same text"]
+    assert outcomes["the same calls"]
