@@ -1,0 +1,1 @@
+"""deltaic beside the official SDKs and other gateways. See docs/performance.md."""

@@ -1,0 +1,147 @@
+"""The library beside the official SDK of the same protocol."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+from . import worker
+from .figures import Figure, alternate
+from .mock import base_url
+from .scenarios import scenario
+from .worker import MODELS, Job
+
+CHAT, RESPONSES, MESSAGES = "openai-chat", "openai-responses", "anthropic-messages"
+_SCALES = {"µs a delta": 1e6, "µs": 1e6, "ms": 1e3}
+
+Side = Callable[[Job, str], Any]
+
+
+class Library:
+    """Each side has a process of its own, so that neither pays for the other's heap."""
+
+    def __init__(self, mock: str, rounds: int) -> None:
+        self._mock, self._rounds = mock, rounds
+        spawn = multiprocessing.get_context("spawn")
+        self._processes = ProcessPoolExecutor(1, spawn), ProcessPoolExecutor(1, spawn)
+
+    def compare(
+        self,
+        name: str,
+        unit: str,
+        job: Job,
+        target: float | None = None,
+        sides: tuple[Side, Side] = (worker.ours, worker.official),
+    ) -> Figure:
+        def run(process: ProcessPoolExecutor, side: Side) -> float:
+            return process.submit(worker.measure, side, job, self._mock).result()
+
+        answer = scenario(job.scenario)
+        scale = _SCALES[unit] / (len(answer.text + answer.reasoning) if "delta" in unit else 1)
+        runs = map(partial, (run, run), self._processes, sides)
+        ours, theirs = alternate(self._rounds, *runs)
+        return Figure(name, unit, ours * scale, theirs * scale, "SDK", target)
+
+    def targets(self) -> Iterator[Figure]:
+        for protocol in MODELS:
+            job = Job(protocol, "burst", mode=_usual_mode(protocol), repeat=10)
+            target = 4 if protocol in (CHAT, MESSAGES) else 2.5
+            yield self.compare(f"Burst, {protocol}", "µs a delta", job, target)
+        for protocol in (CHAT, MESSAGES):
+            job = Job(protocol, "paced", streams=200)
+            yield self.compare(f"Crowd, {protocol}", "µs a delta", job, 2.5)
+        for protocol in MODELS:
+            for mode in dict.fromkeys((_usual_mode(protocol), "sync")):
+                job = Job(protocol, "short", mode=mode, repeat=200)
+                yield self.compare(f"Short, {protocol}, {mode}", "µs", job, 2)
+        for protocol in (CHAT, MESSAGES):
+            yield self.compare(
+                f"1 MB call, {protocol}", "ms", Job(protocol, "call-1mb", "tool"), 2.5
+            )
+        yield self.compare(f"10 MB call, {CHAT}", "ms", Job(CHAT, "call-10mb", "tool"), 2.5)
+        for protocol in (CHAT, RESPONSES, MESSAGES):
+            job = Job(protocol, "short", "long", repeat=30)
+            yield self.compare(f"200 messages and 50 tools, {protocol}", "µs", job, 2)
+        for mode in _FIRST_REPLY:
+            yield self.first_reply(mode)
+        job, sides = Job(CHAT, "short", mode="sync", repeat=500), (worker.planning, worker.official)
+        yield self.compare("Planning, beside a short request", "µs", job, 20, sides)
+
+    def wide(self) -> Iterator[Figure]:
+        delta = "µs a delta"
+        yield self.compare("Burst, sync", delta, Job(CHAT, "burst", mode="sync", repeat=10), 1)
+        yield self.compare("Non-ASCII burst", delta, Job(CHAT, "non-ascii", repeat=10), 1)
+        for protocol in (RESPONSES, MESSAGES):
+            yield self.compare(f"Long reasoning, {protocol}", delta, Job(protocol, "reasoning"), 1)
+        yield self.compare("100 parallel calls", "ms", Job(CHAT, "many-calls", "tool", repeat=5), 1)
+        yield self.compare("5 MB image", "ms", Job(CHAT, "short", "image", repeat=5), 1)
+        for mode in ("asyncio", "sync"):
+            job, sides = Job(CHAT, "call", "tool", mode), (worker.our_loop, worker.official_loop)
+            yield self.compare(f"50-step tool loop, {mode}", "ms", job, 1, sides)
+        job = Job(RESPONSES, "burst", mode="sync", repeat=10)
+        sides = worker.our_socket, worker.official_socket
+        yield self.compare("Burst over WebSocket", delta, job, 1, sides)
+        job = Job(CHAT, "burst", mode="sync", repeat=10)
+        yield self.compare(
+            "Burst through `replay`", delta, job, 1, (worker.replayed, worker.official)
+        )
+        yield self.compare(
+            "Burst through `wrap`", delta, job, None, (worker.wrapped, worker.official)
+        )
+        yield self.compare("Burst, trio", delta, Job(CHAT, "burst", mode="trio", repeat=10))
+        yield self.compare("Short, trio", "µs", Job(CHAT, "short", mode="trio", repeat=200))
+
+    def commands(self) -> Iterator[Figure]:
+        chat = ["chat", MODELS[CHAT], "Hello", "--protocol", CHAT]
+        for arguments in (["--help"], ["models"], ["plan", MODELS[MESSAGES]], chat, ["demo"]):
+            [seconds] = alternate(self._rounds, partial(self._wall, ["-m", "deltaic", *arguments]))
+            yield Figure(f"`deltaic {arguments[0]}`", "ms, wall", seconds * 1e3)
+
+    def first_reply(self, mode: str) -> Figure:
+        text = "".join(scenario("short").text)
+        runs = (partial(self._wall, ["-c", program], text) for program in _FIRST_REPLY[mode])
+        ours, theirs = alternate(self._rounds * 3, *runs)
+        return Figure(
+            f"Import to first reply, {mode}", "ms, wall", ours * 1e3, theirs * 1e3, "SDK", 2
+        )
+
+    def _wall(self, arguments: list[str], expected: str = "") -> float:
+        variables = {
+            "OPENAI_BASE_URL": base_url(self._mock, "short", CHAT),
+            "OPENAI_API_KEY": "dummy",
+        }
+        start = time.perf_counter()
+        output = subprocess.check_output([sys.executable, *arguments], env=os.environ | variables)
+        seconds = time.perf_counter() - start
+        if not output or expected not in output.decode():
+            raise AssertionError(f"{arguments} printed {output!r:.200}")
+        return seconds
+
+
+def _usual_mode(protocol: str) -> str:
+    return "sync" if protocol == "bedrock-converse" else "asyncio"  # botocore has no async form.
+
+
+_OURS = f"complete({MODELS[CHAT]!r}, 'Hello', protocol={CHAT!r})"
+_THEIRS = (
+    "chat.completions.create(model='gpt-4.1', messages=[{'role': 'user', 'content': 'Hello'}], "
+    "stream=True)"
+)
+_JOIN = "print(''.join([c.choices[0].delta.content or '' {} if c.choices]))"
+_FIRST_REPLY = {
+    "sync": (
+        f"import deltaic; print(deltaic.Client().{_OURS}.text)",
+        "import openai; " + _JOIN.format(f"for c in openai.OpenAI().{_THEIRS}"),
+    ),
+    "asyncio": (
+        f"import asyncio, deltaic; print(asyncio.run(deltaic.AsyncClient().{_OURS}).text)",
+        "import asyncio, openai\nasync def main(): "
+        + _JOIN.format(f"async for c in await openai.AsyncOpenAI().{_THEIRS}")
+        + "\nasyncio.run(main())",
+    ),
+}
