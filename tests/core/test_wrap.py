@@ -32,10 +32,12 @@ def open_stream(protocol, url, is_async):
 
 
 async def wrapped(protocol, url, is_async, **options):
-    _client, stream = open_stream(protocol, url, is_async)
+    client, stream = open_stream(protocol, url, is_async)
     if is_async:
-        return [e async for e in deltaic.wrap(await stream, raise_on_error=False, **options)]
-    return list(deltaic.wrap(stream, raise_on_error=False, **options))
+        async with getattr(client, "aio", client):
+            return [e async for e in deltaic.wrap(await stream, raise_on_error=False, **options)]
+    with client:
+        return list(deltaic.wrap(stream, raise_on_error=False, **options))
 
 
 pytestmark = pytest.mark.anyio
