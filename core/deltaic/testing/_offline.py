@@ -93,6 +93,9 @@ class _OfflineLink(BlockingLink):
     async def send(self, request: HttpRequest) -> HttpReply:
         return self.network.send(request)
 
+    async def sleep(self, seconds: float) -> None:
+        """Nothing here takes time, so a job's next poll need not wait."""
+
 
 class OfflineClient(Client):
     """Calls one provider, once for each request. It reads no settings file."""

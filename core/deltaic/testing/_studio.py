@@ -109,6 +109,10 @@ class MediaServer(ABC):
         Raise `UsageError` or `msgspec.DecodeError` for a bad one.
         """
 
+    def job_named(self, received: "Received") -> str:
+        """The job's id, for a route that has it elsewhere than in its path."""
+        return ""
+
     @abstractmethod
     def answer(self, step: str, job: SimulatedJob) -> Answer:
         """Word the reply to `submit` or to a route, for a job at its `stage`."""
@@ -145,7 +149,8 @@ class Studio:
             for step, route in server.routes.items():
                 if found := re.fullmatch(route.replace(" ", " .*", 1), line):
                     received.protocol = name
-                    return self._follow(server, step, self.jobs.get(found["id"]))
+                    job = self.jobs.get(found.groupdict().get("id") or server.job_named(received))
+                    return self._follow(server, step, job)
         for name, server in self.servers.items():
             if re.fullmatch(f"POST .*(?:{server.path})", line):
                 try:

@@ -1,14 +1,13 @@
 """The `fal-queue` protocol."""
 
-import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from deltaic import Failure, Image, Video
+from deltaic import Failure, Image, UsageError, Video
 from deltaic.plugin import (
     TASKS,
     HttpRequest,
@@ -49,7 +48,7 @@ class _Standing(Struct):
 
 
 class _File(Struct):
-    url: str
+    url: Annotated[str, Meta(min_length=1)]
     content_type: str | None = None
 
 
@@ -130,11 +129,14 @@ class Queue(JobProtocol):
         # fal's safety checker leaves a black picture in the place of one that it stops.
         flagged = {n for n, flag in enumerate(found.has_nsfw_concepts or ()) if flag}
         images = found.images or filter(None, [found.image])
-        kept = [(Image, file) for n, file in enumerate(images) if n not in flagged]
-        videos = [(Video, file) for file in found.videos or filter(None, [found.video])]
-        for kind, file in (*kept, *videos):
-            if re.match("data:|https?://", file.url):
-                yield Whole(kind.from_url(file.url, file.content_type))
+        videos = found.videos or filter(None, [found.video])
+        try:
+            for position, file in enumerate(images):
+                if position not in flagged:
+                    yield Whole(Image.from_url(file.url, file.content_type))
+            yield from (Whole(Video.from_url(file.url, file.content_type)) for file in videos)
+        except UsageError as error:
+            raise msgspec.ValidationError(str(error)) from None
         if flagged:
             yield Stop("content_filter", "has_nsfw_concepts")
 

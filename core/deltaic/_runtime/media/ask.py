@@ -107,7 +107,7 @@ def read_media_ask(
     return request, {k: v for k, v in options.items() if k not in ("task", "inputs", *shape)}
 
 
-def sniff(data: bytes) -> str | None:
+def _sniff(data: bytes) -> str | None:
     """The media type that a file's first bytes give away."""
     return next((kind for sign, kind in _SIGNATURES.items() if re.match(sign, data, re.S)), None)
 
@@ -130,9 +130,9 @@ def _part(given: object, task: str | None) -> Image | Video | Audio:
             data = path.read_bytes()
         except (OSError, ValueError) as error:
             raise UsageError(f"An input cannot be read: {error}") from None
-        if media_type := data and (sniff(data) or mimetypes.guess_type(path)[0]):
+        if data and (media_type := _sniff(data) or mimetypes.guess_type(path)[0]):
             part = media_class(media_type)(data=data, media_type=media_type, name=path.name)
-    elif isinstance(given, bytes) and (media_type := sniff(given)):
+    elif isinstance(given, bytes) and (media_type := _sniff(given)):
         part = media_class(media_type)(data=given, media_type=media_type)
     if isinstance(part, Image | Video | Audio):
         return part

@@ -16,6 +16,7 @@ from ..._plugins.jobs import Job, JobProtocol
 from ..._plugins.provider import Signals
 from ..._plugins.turn import Turn
 from ..._transport.link import Link
+from ...terminal import plain
 from ..ask import Ask
 from ..attempts import TurnFlow
 from ..planning import Planned, Planner
@@ -26,6 +27,9 @@ _TURNED_AWAY = {
     "billing", "not_found", "rate_limit", "content_filter",
 }  # fmt: skip
 """The failures that show that no work began. A 5xx does not: proxies send it for a lost reply."""
+
+_ABOUT_THE_JOB = {"invalid_request", "content_filter", "not_found"}
+"""The HTTP errors that would meet any later reader too."""
 
 _GOES_ON = "may go on, and be billed"
 
@@ -38,12 +42,17 @@ class MediaFlow(TurnFlow):
         self._runner: Runner | None = None
         self._in_flight = False
         """A request has gone out, and nothing says that the work has ended."""
+        self._job_failed = False
         self.raises = ask.choices.raise_on_error
         super().__init__(ask, planner, hooks, ask.choices.request_id)
 
     @property
     def job(self) -> Job | None:
         return self._runner.job if self._runner else None
+
+    @property
+    def resumable(self) -> bool:
+        return bool(self.job) and not self._job_failed
 
     @property
     def submitting(self) -> bool:
@@ -68,7 +77,7 @@ class MediaFlow(TurnFlow):
         return Cancellation("unsupported", message)
 
     def explain_cancel(self, cause: str) -> Cancellation:
-        cause = self._turn.provider.redact(cause)[:1000]
+        cause = plain(self._turn.provider.redact(cause)[:1000])
         return Cancellation("failed", f"The job was not cancelled, and {_GOES_ON}: {cause}")
 
     def _begin(self, planned: Planned) -> None:
@@ -103,7 +112,9 @@ class MediaFlow(TurnFlow):
         """The failure, with a warning if asking again could mean paying twice."""
         runner = self._runner
         if runner and runner.job:
-            if failure.origin == "provider" and (runner.over or not failure.retryable):
+            verdict = failure.origin in ("provider", "validation") and failure.status is None
+            if verdict or failure.type in _ABOUT_THE_JOB:
+                self._job_failed = True
                 return replace(failure, retryable=False)
             advice = "The job is not lost: its id resumes it."
         elif failure.type in _TURNED_AWAY or not self._in_flight:

@@ -30,6 +30,11 @@ class _JobStream(_BaseStream):
         """What `client.resume` takes. None until the provider names a job, and if it has none."""
         return job.id if (job := self._flow.job) else None
 
+    @property
+    def resumable(self) -> bool:
+        """Whether there is a job that may still give a result: it has not been seen to fail."""
+        return self._flow.resumable
+
     async def _call_off(self, link: Link, leave: Callable[[], object]) -> Cancellation:
         flow = self._flow
         # Hanging up on a submit would leave a job that nobody can name.
@@ -46,7 +51,7 @@ class _JobStream(_BaseStream):
                 cause = error.error.message if isinstance(error, StreamError) else repr(error)
                 self._cancellation = flow.explain_cancel(cause)
             if self._cancellation.outcome in ("unsupported", "failed"):
-                log.warning("%r", self._cancellation.message)
+                log.warning("%s", self._cancellation.message)
         return self._cancellation
 
 

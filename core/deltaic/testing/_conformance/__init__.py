@@ -11,7 +11,7 @@ from msgspec import Struct
 from deltaic_capabilities import DeltaicError
 
 from ..._contract.errors import DeltaicWarning
-from . import claims, faults, leaks, local, manifest, replies
+from . import claims, faults, leaks, local, manifest, media, replies
 from .subject import Problem, Subject
 
 Check = Callable[[Subject], Iterable[Problem]]
@@ -26,6 +26,7 @@ CHECKS: dict[str, Check] = {
     "keys": leaks.check_keys,
     "wire_types": leaks.check_wire_types,
     "claims": claims.check_claims,
+    "media": media.check_media,
     "in_process": local.check_in_process,
 }
 
@@ -107,6 +108,9 @@ class ConformanceSuite:
 
     def test_each_claim_reaches_the_request(self) -> None:
         self._hold_to("claims")
+
+    def test_each_media_task_ends_in_a_file(self) -> None:
+        self._hold_to("media")
 
     def test_an_in_process_provider_keeps_the_contract(self) -> None:
         self._hold_to("in_process")
