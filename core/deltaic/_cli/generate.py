@@ -97,6 +97,8 @@ def generate(
     else:
         if said := stream.response.text.strip():
             print(plain(said), file=sys.stderr)
+        if stream.response.finish_reason == "content_filter":
+            print("The provider's filter withheld some of the results.", file=sys.stderr)
         print(*map(plain, paths), sep="\n")
     return 0
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from deltaic_capabilities import TASKS, OnMissing, Profile, UsageError, suggest
 
@@ -135,7 +135,7 @@ def _part(given: object, task: str | None) -> Image | Video | Audio:
     elif isinstance(given, bytes) and (media_type := _sniff(given)):
         part = media_class(media_type)(data=given, media_type=media_type)
     if isinstance(part, Image | Video | Audio):
-        return part
+        return replace(part, state=None)  # An earlier result may be another provider's input.
     raise UsageError(
         f"The input {given!r:.80} is not recognised as an image, a video or a sound. If it is one, "
         "give it as a part, such as deltaic.Image."

@@ -122,7 +122,9 @@ class MediaFlow(TurnFlow):
             return failure
         else:
             advice = "The provider may have taken the request, so it was not sent again."
-        return replace(failure, message=f"{failure.message} {advice}", retryable=False)
+        # Shortened here, so that the assembler's own limit does not cut off the advice.
+        said = self._turn.provider.redact(failure.message)[:800].rstrip().rstrip(".")
+        return replace(failure, message=f"{said}. {advice}", retryable=False)
 
     def _is_final(self) -> bool:
         return bool(self.job or self._in_flight or super()._is_final())

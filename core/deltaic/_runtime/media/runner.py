@@ -79,6 +79,8 @@ class Runner:
         request = turn.build()
         self.submitting = True
         try:
+            if link.closed:  # Another thread cancelled while the request was being built.
+                raise Interrupted
             news = await self._exchange(link, request, partial(protocol.read_submit, turn))
             for signal in news:
                 if isinstance(signal, Failure):

@@ -68,7 +68,7 @@ def check_media(subject: Subject) -> Iterator[Problem]:
         for trial in trials[:1]:
             yield from trial.fails()
             if isinstance(protocol, JobProtocol):
-                yield from trial.outlives_its_reader()
+                yield from trial.outlives_its_reader(protocol)
 
 
 class _Trial:
@@ -117,14 +117,14 @@ class _Trial:
                 fix = "Give a failure a type such as `rate_limit` only if no work began."
                 yield Problem(f"After {what}, {self._title} was submitted again.", fix)
 
-    def outlives_its_reader(self) -> Iterator[Problem]:
+    def outlives_its_reader(self, protocol: JobProtocol) -> Iterator[Problem]:
         fix = "Let `poll`, `result` and `cancel` rely only on the handle, the model and the task."
         if isinstance(ending := _ending(self._events("flaky_polls")), Error):
             yield Problem(f"Passing errors ended {self._title} in {told(ending)}.", _READ)
         resumed = self._client.resume(self._detached(), raise_on_error=False)
         if isinstance(ending := _ending(list(resumed)), Error):
             yield Problem(f"Resuming {self._title} ended in {told(ending)}.", fix)
-        if type(self._protocol).cancel is JobProtocol.cancel:
+        if type(protocol).cancel is JobProtocol.cancel:
             return
         outcome = self._client.resume(self._detached()).cancel().outcome
         (job,) = self._studio.jobs.values()
