@@ -1,11 +1,14 @@
 """Streams that the official SDKs opened, read as deltaic's events."""
 
+from contextlib import AsyncExitStack, closing
+
 import anthropic
 import openai
 import pytest
 from google import genai
 
 import deltaic
+from deltaic.plugin import provider_failure
 from deltaic.testing import Reply, ScriptedCall, Simulator, check_events
 from tests.core.helpers import KEY, chunk
 from tests.support import CannedServer
@@ -34,9 +37,10 @@ def open_stream(protocol, url, is_async):
 async def wrapped(protocol, url, is_async, **options):
     client, stream = open_stream(protocol, url, is_async)
     if is_async:
-        async with getattr(client, "aio", client):
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(client.aio.aclose if "gemini" in protocol else client.close)
             return [e async for e in deltaic.wrap(await stream, raise_on_error=False, **options)]
-    with client:
+    with closing(client):
         return list(deltaic.wrap(stream, raise_on_error=False, **options))
 
 
@@ -51,7 +55,7 @@ both = pytest.mark.parametrize("is_async", [False, True])
 @every_sdk
 @both
 async def test_a_stream_gives_the_same_events_and_its_failures_are_errors(protocol, is_async):
-    overloaded = deltaic.plugin.provider_failure("Overloaded", status=503)
+    overloaded = provider_failure("Overloaded", status=503)
     script = REPLY, Reply("Half", finish=None), Reply("Half", error=overloaded)
     with Simulator(*script) as simulator:
         url = simulator.base_url(protocol)
