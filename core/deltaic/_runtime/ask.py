@@ -24,7 +24,22 @@ _TOOL_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
 
 
-class Options(TypedDict, total=False):
+class Steering(TypedDict, total=False):
+    """The options that chat and media share."""
+
+    protocol: str | None
+    require: Iterable[str]
+    on_missing: OnMissing
+    fallbacks: Sequence[str]
+    retries: int | None
+    request_id: str | None
+    include_raw: bool
+    raise_on_error: bool
+    provider_options: Mapping[str, Mapping[str, Any]] | None
+    provider_headers: Mapping[str, Mapping[str, str]] | None
+
+
+class Options(Steering, total=False):
     """What `stream`, `complete`, `run` and `plan` take beside the model and the messages."""
 
     system: str | Text | Sequence[str | Text] | None
@@ -45,16 +60,6 @@ class Options(TypedDict, total=False):
     seed: int | None
     stop: str | Sequence[str] | None
     metadata: Mapping[str, str] | None
-    protocol: str | None
-    require: Iterable[str]
-    on_missing: OnMissing
-    fallbacks: Sequence[str]
-    retries: int | None
-    request_id: str | None
-    include_raw: bool
-    raise_on_error: bool
-    provider_options: Mapping[str, Mapping[str, Any]] | None
-    provider_headers: Mapping[str, Mapping[str, str]] | None
 
 
 class Choices(Struct, frozen=True, kw_only=True):

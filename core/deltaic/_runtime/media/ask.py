@@ -4,17 +4,18 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from deltaic_capabilities import TASKS, OnMissing, Profile, UsageError, suggest
+from deltaic_capabilities import TASKS, Profile, UsageError, suggest
 
 from ..._contract.messages import Message
 from ..._contract.parts import Audio, Image, Media, Text, Video, media_class
 from ..._contract.request import Request
+from ..ask import Steering
 
 Input = str | os.PathLike[str] | bytes | Media
 """A path, an http(s), gs or data URL, a file's bytes, or a part."""
@@ -44,7 +45,7 @@ _SIGNATURES = {
 }
 
 
-class MediaOptions(TypedDict, total=False):
+class MediaOptions(Steering, total=False):
     """What `generate` takes beside the model and the prompt."""
 
     task: str | None
@@ -54,16 +55,6 @@ class MediaOptions(TypedDict, total=False):
     resolution: str | None
     duration: int | None
     seed: int | None
-    protocol: str | None
-    require: Iterable[str]
-    on_missing: OnMissing
-    fallbacks: Sequence[str]
-    retries: int | None
-    request_id: str | None
-    include_raw: bool
-    raise_on_error: bool
-    provider_options: Mapping[str, Mapping[str, Any]] | None
-    provider_headers: Mapping[str, Mapping[str, str]] | None
 
 
 class _Shape(Struct):
