@@ -172,7 +172,7 @@ def parse_manifest(data: bytes, name: str) -> Manifest:
                 f"{FORMAT}. Upgrade deltaic, or install an older release of the plugin."
             )
         return msgspec.convert(table, Manifest)
-    except (ValueError, msgspec.ValidationError) as error:
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         fields = (f for each in (Manifest, Rule, Endpoint, Source) for f in each.__struct_fields__)
         stranger = re.search(r"unknown field `(.*?)`", str(error))
         hint = suggest(stranger[1], fields) if stranger else ""

@@ -48,7 +48,7 @@ from ._plugins.loader import PLUGIN_API, installed, load_manifest, load_protocol
 from ._plugins.protocol import Protocol
 from ._plugins.provider import LocalProvider, Provider, ProviderSettings, Signals
 from ._plugins.secrets import Secret
-from ._plugins.server import Block, Encoder, Inbound, Server, echoed
+from ._plugins.server import Block, Encoder, Inbound, Server, decode_request, echoed
 from ._plugins.turn import Turn
 from ._runtime.settings import read_table
 from ._runtime.sse import sse_frame
@@ -106,6 +106,7 @@ __all__ = [
     "Turn",
     "Whole",
     "decode_json",
+    "decode_request",
     "echoed",
     "encode_json",
     "hookimpl",

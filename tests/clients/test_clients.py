@@ -3,7 +3,6 @@
 import base64
 import os
 import socket
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -11,14 +10,15 @@ import pytest
 from deltaic import Call, CallResult
 from deltaic.testing import Reply, Simulator
 from tests.clients.helpers import CLIENTS, NOTE, Seat
+from tests.clients.settings import write_settings
 from tests.gateway.helpers import in_process
 
 pytestmark = pytest.mark.real
 
 UPSTREAMS = {
-    "anthropic-messages": "anthropic/claude-sonnet-5-6",
-    "openai-responses": "openai/gpt-6.2-sol",
-    "gemini": "google/gemini-3-flash-preview",
+    "anthropic-messages": "claude-sonnet-5-6",
+    "openai-responses": "gpt-6.2-sol",
+    "gemini": "gemini-3-flash-preview",
 }
 ROUTES = ("smart", "gpt-5.5", "gpt-6.2-sol")
 SIGNATURE = "signed upstream on turn one"
@@ -41,19 +41,11 @@ def converse(installed, tmp_path):
         def answer(request):
             return script(request) if request.tools else "A title"  # opencode asks for one.
 
-        model = UPSTREAMS[protocol]
-        provider, config = model.partition("/")[0], tmp_path / "gateway.toml"
-        with ExitStack() as stack:
-            upstream = stack.enter_context(Simulator(answer))
-            table = upstream.settings(provider, protocol)
-            lines = [
-                f"[providers.{provider}]",
-                *(f'{name} = "{value}"' for name, value in table.items()),
-                f'[gateway]\nstore = "{tmp_path}/gateway.db"\n[gateway.routes]',
-                *(f'"{route}" = "{model}"' for route in ROUTES),
-            ]
-            config.write_text("\n".join(lines))
-            gateway = stack.enter_context(in_process(config))
+        routes = dict.fromkeys(ROUTES, f"{protocol}/{UPSTREAMS[protocol]}")
+        with (
+            Simulator(answer) as upstream,
+            in_process(write_settings(tmp_path, upstream, routes)) as gateway,
+        ):
             seat = Seat(installed, tmp_path / "home", tmp_path / "folder", f"{gateway.url}/v1")
             seat.home.mkdir()
             seat.folder.mkdir()

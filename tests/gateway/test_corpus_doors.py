@@ -8,6 +8,8 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 
 import deltaic
 from deltaic.testing import Answer, Simulator
+from deltaic_gateway.exchange import BROKE
+from tests.clients.settings import write_settings
 from tests.gateway.helpers import SDK_ERRORS, in_thread
 from tests.support import SHARED, needs_corpus
 from tests.test_conversations import PROVIDERS
@@ -74,14 +76,8 @@ def upstream():
 
 @pytest.fixture(scope="module")
 def gateway(upstream, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("corpus")
-    lines = ["retries = 0", f"gateway.store = {json.dumps(str(folder / 'gateway.db'))}"]
-    for protocol, provider in PROVIDERS.items():
-        table = upstream.settings(provider, protocol)
-        lines += [f'providers.{protocol}.{name} = "{value}"' for name, value in table.items()]
-        lines += [f'gateway.routes.{protocol} = "{protocol}/any"']
-    (folder / "gateway.toml").write_text("\n".join(lines))
-    with in_thread(folder / "gateway.toml") as gateway:
+    routes = {protocol: f"{protocol}/any" for protocol in PROVIDERS}
+    with in_thread(write_settings(tmp_path_factory.mktemp("corpus"), upstream, routes)) as gateway:
         yield gateway
 
 
@@ -111,9 +107,8 @@ def test_each_door_gives_what_the_library_gives(upstream, gateway, protocol):
                 try:
                     got = read(sdk, protocol, names)
                 except SDK_ERRORS as error:
-                    assert isinstance(error.body, dict), f"{path.stem}: not the door's own error"
-                    assert getattr(error, "status_code", None) != 500, path.stem
-                    got = "error"
+                    ours = isinstance(error.body, dict) and BROKE.message not in str(error)
+                    got = "error" if ours else error
                 assert len(upstream.requests) > asked, f"{path.stem}: the door asked nothing"
                 if got != ("error" if cause else (response.text, calls)):
                     wrong.append(f"{path.stem}, {read.__name__}: {got!r:.200}")

@@ -29,7 +29,8 @@ def decode_json(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
         import json
 
         try:
-            loose = json.loads(data, parse_constant=int)  # int() rejects NaN and Infinity.
+            # These reject NaN, Infinity and 1e999, as msgspec does.
+            loose = json.loads(data, parse_constant=int, parse_float=ANY_JSON.decode)
         except ValueError:
             raise error from None
     try:
@@ -61,6 +62,11 @@ def encode_json(value: object) -> bytes:
 
 def to_builtins(value: object) -> Any:
     return msgspec.to_builtins(value, enc_hook=_encode_other)
+
+
+def valid_json(value: object) -> Any:
+    """Plain JSON values that any encoder can write. Half a surrogate pair becomes U+FFFD."""
+    return ANY_JSON.decode(encode_json(value))
 
 
 def valid_unicode(text: str) -> str:

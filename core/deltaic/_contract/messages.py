@@ -17,6 +17,10 @@ _ROLES: dict[str, Role] = {role: role for role in get_args(Role)} | {"developer"
 _KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", "name", "is_error"})
 
 
+class _Answering(Struct):
+    tool_call_id: str
+
+
 class Message(Struct, frozen=True):
     """One turn of a conversation. It goes to JSON and back without loss."""
 
@@ -50,6 +54,15 @@ class Message(Struct, frozen=True):
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Message":
         """Read `to_dict()`'s form, or the common `{"role", "content"}` form with tool fields."""
+        try:
+            return cls._read(data)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise UsageError(str(error)) from None
+        except (AttributeError, KeyError, TypeError):
+            raise UsageError('This is not a Message or a {"role", "content"} dict.') from None
+
+    @classmethod
+    def _read(cls, data: Mapping[str, Any]) -> "Message":
         role, content = _ROLES.get(data.get("role", "")), data.get("content")
         if role is None:
             raise UsageError(f"The role is {data.get('role')!r}, not one of {', '.join(_ROLES)}.")
@@ -60,7 +73,8 @@ class Message(Struct, frozen=True):
                 raise UsageError(f"A message has no field {key!r}.{suggest(key, _KEYS)}")
         if "tool_call_id" in data:
             result = content if isinstance(content, str) else _parts(content) or ""
-            return cls.tool(data["tool_call_id"], result, is_error=bool(data.get("is_error")))
+            call_id = msgspec.convert(data, _Answering).tool_call_id
+            return cls.tool(call_id, result, is_error=bool(data.get("is_error")))
         return cls(role, (*_parts(content), *map(_call, data.get("tool_calls") or ())))
 
 
@@ -76,12 +90,8 @@ def read_messages(messages: Messages) -> list[Message]:
     for position, message in enumerate(messages):
         try:
             result.append(message if isinstance(message, Message) else Message.from_dict(message))
-        except (UsageError, msgspec.MsgspecError) as error:
+        except UsageError as error:
             raise UsageError(f"messages[{position}]: {error}") from None
-        except (AttributeError, KeyError, TypeError):
-            raise UsageError(
-                f'messages[{position}] is not a Message or a {{"role", "content"}} dict.'
-            ) from None
     return result
 
 
@@ -125,4 +135,5 @@ def _call(item: Mapping[str, Any]) -> Call:
     arguments = function.get("arguments") or {}
     if isinstance(arguments, str):
         arguments = msgspec.json.decode(arguments, type=dict[str, Any])
-    return Call(item["id"], function["name"], arguments)
+    fields = {"id": item.get("id"), "name": function.get("name"), "arguments": arguments}
+    return msgspec.convert(fields, Call)

@@ -15,7 +15,7 @@ from deltaic_capabilities import issuer
 
 from .._contract import events
 from .._contract.errors import Failure, StreamError, over_limit, plugin_failure, presentable
-from .._contract.json import to_builtins, valid_unicode
+from .._contract.json import valid_json, valid_unicode
 from .._contract.limits import Limits
 from .._contract.messages import Message
 from .._contract.parts import Call, ClientAction, InvalidCall, Part
@@ -204,19 +204,19 @@ class Assembler:
     def _inform(self, info: signals.Info) -> None:
         news: dict[str, Any] = {}
         if info.extensions:
-            self._extensions.update(to_builtins(info.extensions))
+            self._extensions.update(valid_json(info.extensions))
         if info.usage is not None and (usage := self._usage | info.usage) != self._usage:
             self._usage = msgspec.convert(asdict(usage), Usage)
             news["usage"] = self._total_usage()
         if info.model and info.model != self.resolved_model:
             news["resolved_model"] = self.resolved_model = valid_unicode(info.model)
         if info.request_id and not self._provider_request_id:
-            self._provider_request_id = self._redact(str(info.request_id))
+            self._provider_request_id = self._redact(valid_unicode(str(info.request_id)))
             news["provider_request_id"] = self._extensions["request_id"] = self._provider_request_id
         if info.citations:
-            news["citations"] = tuple(to_builtins(info.citations))
+            news["citations"] = tuple(valid_json(info.citations))
             self._extensions.setdefault("citations", []).extend(news["citations"])
-        if info.safety and (safety := to_builtins(info.safety)) != self._extensions.get("safety"):
+        if info.safety and (safety := valid_json(info.safety)) != self._extensions.get("safety"):
             news["safety"] = self._extensions["safety"] = safety
         if news:
             self.out.emit(events.Metadata, **news)

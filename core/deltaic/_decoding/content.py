@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from .._contract.errors import StreamError, over_limit
 from .._contract.events import ContentDelta, PartEnd, PartStart, ToolDelta
-from .._contract.json import to_builtins
+from .._contract.json import valid_json
 from .._contract.limits import Limits
 from .._contract.parts import ClientAction, Extension, HostedTool, Media, State
 from .drafts import Draft, optional_text
@@ -87,7 +87,7 @@ class Content:
 
     def opaque(self, signal: Opaque) -> None:
         if draft := self._open.get(signal.key):
-            draft.state = {**(draft.state or {}), **to_builtins(signal.data)}
+            draft.state = {**(draft.state or {}), **valid_json(signal.data)}
 
     def close(self, signal: Close) -> None:
         draft = self._open.get(signal.key)
@@ -110,7 +110,9 @@ class Content:
         part = signal.part
         if not isinstance(part, Media | HostedTool | ClientAction | Extension):
             raise TypeError(f"{type(part).__name__} cannot arrive whole")
-        part = replace(part, state=State(self._issuer, to_builtins(signal.state or {})))
+        said = {k: v for k, v in asdict(part).items() if isinstance(v, str | list | dict)}
+        state = State(self._issuer, valid_json(signal.state or {}))
+        part = replace(part, **valid_json(said), state=state)
         key = object() if signal.key is None else signal.key
         draft = self._open.get(key)
         if draft is None or draft.kind != part.kind:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from .._contract.errors import Failure, malformed, over_limit, transport_failure
-from .._contract.json import ANY_JSON, decode_json, nests_deeper
+from .._contract.json import ANY_JSON, decode_json, nests_deeper, valid_json
 from .._contract.limits import MIB, Limits
 from .decoder import Decoder, http_failure
 from .framing import Frame, Framer, WholeBody
@@ -118,7 +118,7 @@ class Reader:
 
 def _payload(text: str) -> Any:
     try:
-        return decode_json(text.encode(), ANY_JSON)
+        return valid_json(decode_json(text.encode(), ANY_JSON))
     except msgspec.DecodeError:
         return text
 

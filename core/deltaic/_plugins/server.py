@@ -4,14 +4,33 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct, field
+from msgspec import DecodeError, Struct, field
+
+from deltaic_capabilities import UsageError
 
 from .._contract.errors import Failure
+from .._contract.json import ANY_JSON, decode_json, nests_deeper, valid_json
+from .._contract.limits import Limits
 from .._contract.parts import State
 from .._contract.request import Request
 from .._contract.response import FinishReason, Usage
 
 CLIENT = "client"
+
+_DEEPEST = Limits().json_depth
+
+
+def decode_request(body: bytes) -> dict[str, Any]:
+    """A client's body as a JSON object that is safe to walk and to convert."""
+    if nests_deeper(body, _DEEPEST):
+        raise UsageError(f"The request's JSON nests more than {_DEEPEST} deep.")
+    try:
+        sent = ANY_JSON.decode(body)
+    except (DecodeError, UnicodeError):  # JavaScript clients cut strings inside a surrogate pair.
+        sent = valid_json(decode_json(body, ANY_JSON))
+    if not isinstance(sent, dict):
+        raise UsageError("The request must be a JSON object.")
+    return sent
 
 
 def echoed(token: str) -> State:

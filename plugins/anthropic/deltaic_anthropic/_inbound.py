@@ -25,7 +25,7 @@ from deltaic.plugin import (
     Inbound,
     Request,
     Schema,
-    decode_json,
+    decode_request,
     echoed,
 )
 
@@ -34,8 +34,6 @@ from ._history import Json
 T = TypeVar("T", bound=Struct)
 Count = Annotated[int, Meta(gt=0)]
 Content = str | list[Json]
-
-_OBJECT = msgspec.json.Decoder(Json)
 
 
 class _CacheControl(Struct):
@@ -165,10 +163,7 @@ class _Body(Struct):
 
 
 def parse(body: bytes) -> Inbound:
-    try:
-        return _Parser(decode_json(body, _OBJECT)).inbound()
-    except (RecursionError, UnicodeError):
-        raise UsageError("The request is nested too deeply, or is not in UTF-8.") from None
+    return _Parser(decode_request(body)).inbound()
 
 
 class _Parser(Struct):

@@ -15,7 +15,7 @@ from deltaic.plugin import (
     Inbound,
     Request,
     Schema,
-    decode_json,
+    decode_request,
     echoed,
     encode_json,
     media_class,
@@ -155,11 +155,8 @@ _OBJECT = msgspec.json.Decoder(Json)
 def parse(path: str, data: bytes) -> Inbound:
     if not (address := re.search(f"{PATH}$", path)):
         raise UsageError("The path must end in /model/MODEL/converse or /converse-stream.")
-    try:
-        sent = decode_json(data, _OBJECT)
-        body = msgspec.convert(sent, _Body)
-    except (RecursionError, UnicodeError):
-        raise UsageError("The request is nested too deeply, or is not in UTF-8.") from None
+    sent = decode_request(data)
+    body = msgspec.convert(sent, _Body)
     left_out: list[str] = []
     inference, config, output = body.inference_config, body.tool_config, body.output_config
     answer = output.text_format.structure.json_schema if output.text_format else None

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from deltaic import Call, CallResult, Image, Message, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import ANY_JSON, Inbound, Request, Schema, decode_json, encode_json
+from deltaic.plugin import Inbound, Request, Schema, decode_request, encode_json
 
 from .request import OPTIONS
 
@@ -111,7 +111,7 @@ class _Body(Struct):
 
 
 def parse(data: bytes) -> Inbound:
-    sent = decode_json(data, ANY_JSON)
+    sent = decode_request(data)
     body = msgspec.convert(sent, _Body)
     form = body.response_format or _Format("text")
     schema = form.json_schema or form.schema  # Cohere's guides use the second name.

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from deltaic import Call, CallResult, Image, Message, Part, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import ANY_JSON, Effort, Inbound, Request, Schema, decode_json
+from deltaic.plugin import Effort, Inbound, Request, Schema, decode_request
 
 from .request import OPTIONS
 
@@ -70,7 +70,7 @@ class _Body(Struct):
 
 
 def parse(data: bytes) -> Inbound:
-    sent = decode_json(data, ANY_JSON)
+    sent = decode_request(data)
     body = msgspec.convert(sent, _Body)
     options: dict[str, Any] = {
         field: value

@@ -28,6 +28,7 @@ from deltaic.plugin import (
     Schema,
     Server,
     decode_json,
+    decode_request,
     encode_json,
     nests_deeper,
 )
@@ -128,16 +129,7 @@ class File(Struct, kw_only=True):
 
 def read_body(body: bytes, shape: type[T]) -> tuple[T, Json]:
     """A request as its shape, and the fields that it sets. To both protocols, null is unset."""
-    if nests_deeper(body, _DEPTH):
-        raise UsageError(f"The request's JSON nests more than {_DEPTH} deep.")
-    try:
-        sent = ANY_JSON.decode(body)
-    except (msgspec.DecodeError, UnicodeError):
-        # JavaScript clients cut strings inside a surrogate pair. Encoding replaces such halves.
-        sent = ANY_JSON.decode(encode_json(decode_json(body, ANY_JSON)))
-    if not isinstance(sent, dict):
-        raise UsageError("The request must be a JSON object.")
-    sent = {name: value for name, value in sent.items() if value is not None}
+    sent = {name: value for name, value in decode_request(body).items() if value is not None}
     return msgspec.convert(sent, shape), sent
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 import deltaic
 from deltaic import Call, CallResult, Document, Image, Message, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import ANY_JSON, Effort, Inbound, Request, Schema, decode_json, encode_json
+from deltaic.plugin import Effort, Inbound, Request, Schema, decode_request, encode_json
 
 from .._fields import Json
 from .._media import read_media
@@ -92,7 +92,7 @@ def parse_request(path: str, data: bytes) -> Inbound:
         raise UsageError(
             "The path must end in /models/MODEL:generateContent or its streaming form."
         )
-    fields = _camel_case(decode_json(data, ANY_JSON))
+    fields = _camel_case(decode_request(data))
     body = msgspec.convert(fields, _Body)
     config, calling = body.generation_config, body.tool_config.function_calling_config
     history = _History()

@@ -19,7 +19,7 @@ from deltaic import (
     Tool,
     UsageError,
 )
-from deltaic.plugin import Inbound, Request, Schema, decode_json, encode_json
+from deltaic.plugin import Inbound, Request, Schema, decode_request, encode_json
 
 from .._fields import Json
 from .._serving import beyond, effort, read_tool_choice, signed
@@ -27,7 +27,6 @@ from ._wire import MEDIA_TYPES, Content, Step, Wire
 
 Role = Literal["system", "user", "assistant", "tool"]
 
-_OBJECT = msgspec.json.Decoder(Json)
 _SPEAKERS: dict[str, Role] = {
     "system_input": "system",
     "user_input": "user",
@@ -87,7 +86,7 @@ class _Body(Wire):
 
 
 def parse_request(data: bytes) -> Inbound:
-    fields = decode_json(data, _OBJECT)
+    fields = decode_request(data)
     body = msgspec.convert(fields, _Body)
     config, tools = body.generation_config or _Config(), body.tools or []
     choice = config.tool_choice

@@ -1,0 +1,18 @@
+"""A gateway's settings, with a provider for each protocol that is named after it."""
+
+import json
+
+from tests.test_conversations import PROVIDERS
+
+
+def write_settings(folder, simulator, routes, on_missing="emulate"):
+    lines = ["retries = 0", f"gateway.store = {json.dumps(str(folder / 'gateway.db'))}"]
+    for protocol in sorted({model.partition("/")[0] for model in routes.values()}):
+        table = simulator.settings(PROVIDERS[protocol], protocol)
+        lines += [f'providers.{protocol}.{name} = "{value}"' for name, value in table.items()]
+    for name, model in routes.items():
+        route = f'{{ targets = ["{model}"], on_missing = "{on_missing}" }}'
+        lines.append(f'gateway.routes."{name}" = {route}')
+    config = folder / "gateway.toml"
+    config.write_text("\n".join(lines))
+    return config

@@ -1,0 +1,79 @@
+"""Good requests to start from, most of them made by our own builders."""
+
+import deltaic
+from deltaic import Call, CallResult, Document, Image, Message, Reasoning, State, Text, Tool
+from deltaic.testing import tiny_png
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"$ref": "#/$defs/city"}, "days": {"type": "array", "items": {}}},
+    "required": ["city"],
+    "$defs": {"city": {"anyOf": [{"type": "string", "pattern": "^O"}, {"enum": [1, None]}]}},
+}
+ANSWER = '{"city": "Oslo"}'
+_PICTURE = Image(data=tiny_png(), media_type="image/png")
+_SIGNED = State("elsewhere", {"signature": "c2lnbmVk"})
+CONVERSATION = [
+    Message.user(
+        Text("Look.", cache=True), _PICTURE, Document(data=b"%PDF", media_type="application/pdf")
+    ),
+    Message.assistant(
+        Reasoning("Hm.", state=_SIGNED),
+        Text("Checking.", state=_SIGNED),
+        Call("one", "weather", {"city": "Oslo"}, state=_SIGNED),
+        Call("two", "weather", {}),
+    ),
+    Message("tool", (CallResult("one", (Text("Sunny"), _PICTURE)), CallResult("two", "No", True))),
+    Message.user("Go on."),
+]
+PLAIN_MESSAGES = [
+    {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+    {"role": "user", "content": [{"type": "image_url", "image_url": {"url": _PICTURE.as_url()}}]},
+    {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [{"id": "one", "function": {"name": "weather", "arguments": ANSWER}}],
+    },
+    {"role": "tool", "tool_call_id": "one", "content": "Sunny", "is_error": False},
+]
+_TOOL = {"name": "weather", "description": "Tell it.", "parameters": SCHEMA}
+OPTIONS = [
+    {"tools": [_TOOL], "tool_choice": "weather", "parallel_tools": False, "system": "Be brief."},
+    {"tools": [_TOOL], "reasoning": "low", "max_tokens": 4000, "metadata": {"user_id": "a"}},
+    {"schema": SCHEMA, "temperature": 0.5, "top_p": 0.9, "top_k": 5, "seed": 1, "stop": ["END"]},
+]
+
+_CUSTOM = {"type": "custom", "name": "run", "format": {"syntax": "lark", "definition": "a: B"}}
+_SEARCH = {"call_id": "two", "execution": "client"}
+AS_CODEX_ASKS = {
+    "model": "any",
+    "stream": True,
+    "text": {"verbosity": "low"},
+    "tools": [{"type": "web_search"}, {"type": "tool_search", "execution": "client"}],
+    "input": [
+        {
+            "type": "additional_tools",
+            "tools": [{"type": "namespace", "name": "box", "tools": [_CUSTOM]}],
+        },
+        {"role": "user", "content": [{"type": "input_text", "text": "Run it."}]},
+        {"type": "reasoning", "summary": [], "content": None, "encrypted_content": "c2lnbmVk"},
+        {"type": "custom_tool_call", "call_id": "one", "name": "run", "namespace": "box"},
+        {"type": "custom_tool_call_output", "call_id": "one", "output": "Done."},
+        {"type": "tool_search_call", "arguments": {"query": "weather"}, **_SEARCH},
+        {"type": "tool_search_output", "tools": [{"type": "function", **_TOOL}], **_SEARCH},
+    ],
+}
+
+
+def built_requests(client: deltaic.Client, model):
+    for options in OPTIONS:
+        tools = [Tool(**tool) for tool in options.get("tools", ())]
+        turn = client.turn(model, CONVERSATION, **options | {"tools": tools}, on_missing="drop")
+        yield turn.build()
+
+
+def native_requests():
+    messages = [message.to_dict() for message in CONVERSATION]
+    for options, history in zip(OPTIONS, (messages, PLAIN_MESSAGES, "Hi"), strict=True):
+        passed = {"openai": {"logit_bias": {"1": 1}}}
+        yield {"model": "any", "messages": history, "provider_options": passed, **options}

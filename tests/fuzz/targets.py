@@ -1,0 +1,145 @@
+"""What is fuzzed.
+
+A check takes bytes, and raises if anything but a typed error comes of them. What it returns is true
+if they were understood.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urlsplit
+
+import msgspec
+
+import deltaic
+from deltaic.plugin import encode_json, load_protocol, parse_manifest, read_messages
+from deltaic.testing import Simulator, check_events
+from deltaic_gateway.exchange import BROKE
+from deltaic_gateway.sealing import Sealer, piece_of
+from tests.clients.settings import write_settings
+from tests.fuzz import seeds
+from tests.gateway.helpers import OWNER, PATHS, in_thread
+from tests.support import ROOT
+from tests.test_conversations import PROVIDERS
+
+SAMPLES = sorted(ROOT.glob("plugins/*/*/samples"))
+DOORS = {"openai-chat": "chat", "openai-responses": "responses", "anthropic-messages": "messages"}
+
+_SEALER = Sealer(b"secret", "key", most_bytes=2**40)
+
+
+@dataclass
+class Target:
+    kind: str
+    name: str
+    check: Callable[[bytes], object]
+    seed: bytes
+
+
+def check_replay(protocol, body, status=200, content_type="text/event-stream"):
+    middle = len(body) // 2
+    options = {"status": status, "content_type": content_type, "include_raw": len(body) % 2 == 1}
+    events = list(deltaic.replay([body[:middle], body[middle:]], protocol=protocol, **options))
+    ending = events[-1]
+    if isinstance(ending, deltaic.Error):
+        assert ending.error.origin != "plugin", ending.error.detail or ending.error.message
+    message = check_events(events).message
+    json.dumps([event.to_dict() for event in events], allow_nan=False, ensure_ascii=False).encode()
+    deltaic.Message.from_dict(json.loads(encode_json(message.to_dict())))
+    return isinstance(ending, deltaic.Finish) or ending.error.origin == "provider"
+
+
+def check_parse(protocol, path, body):
+    with suppress(deltaic.UsageError, msgspec.DecodeError):
+        return load_protocol(protocol).server().parse(path, body)
+
+
+def check_gateway(gateway, door, route, body):
+    body = re.sub(rb'"model": ?"any"', b'"model":"%b"' % route.encode(), body)
+    reply = gateway.http.post(PATHS[door], content=body, headers={"x-api-key": OWNER})
+    assert reply.status_code != 500, reply.text
+    assert not re.search(f"{BROKE.message}|A plugin raised", reply.text), reply.text
+    return reply.status_code == 200
+
+
+def check_message(data):
+    with suppress(deltaic.UsageError):
+        message = deltaic.Message.from_dict(_loaded(data))
+        assert isinstance(message.text, str)
+        return deltaic.Message.from_dict(message.to_dict())
+
+
+def check_unseal(data):
+    with suppress(deltaic.UsageError):
+        return _SEALER.restore(read_messages(_loaded(data)))
+
+
+def check_manifest(data):
+    with suppress(deltaic.ManifestError):
+        manifest = parse_manifest(data, "fuzzed.toml")
+        return manifest.digest, [manifest.rules_for(model) for model in manifest.models]
+
+
+@contextmanager
+def running_gateway(folder):
+    """A gateway with one route to a simulated upstream of each protocol, named after it."""
+    with Simulator(seeds.ANSWER) as upstream:
+        routes = {protocol: f"{protocol}/any" for protocol in PROVIDERS}
+        with in_thread(write_settings(folder, upstream, routes, on_missing="drop")) as gateway:
+            yield gateway
+
+
+def all_targets(gateway, samples=SAMPLES):
+    yield from _replies(samples)
+    yield from _requests(gateway)
+    for message in (*(each.to_dict() for each in seeds.CONVERSATION), *seeds.PLAIN_MESSAGES):
+        yield Target("message", message["role"], check_message, encode_json(message))
+    yield Target("unseal", "turn", check_unseal, encode_json(_sealed_turn()))
+    for path in sorted(ROOT.glob("manifests/*.toml")):
+        if path.stat().st_size < 5000:  # The others are longer, but have no other shapes.
+            yield Target("manifest", path.stem, check_manifest, path.read_bytes())
+
+
+def _replies(folders):
+    for path in (path for folder in folders for path in sorted(folder.glob("*/*.body"))):
+        if (protocol := path.parent.name) in PROVIDERS:
+            case = json.loads(path.with_suffix(".json").read_bytes())
+            about = {name: case[name] for name in ("status", "content_type") if name in case}
+            check = partial(check_replay, protocol, **about)
+            yield Target("replay", f"{protocol}/{path.stem}", check, path.read_bytes())
+
+
+def _requests(gateway):
+    requests = [("openai-responses", "/responses", encode_json(seeds.AS_CODEX_ASKS))]
+    with deltaic.Client(config=gateway.config) as client:
+        for protocol in PROVIDERS:
+            built = seeds.built_requests(client, f"{protocol}/any")
+            requests += [
+                (protocol, "/" + urlsplit(r.url).path.lstrip("/"), r.content()) for r in built
+            ]
+    knocks = [("native", encode_json(body)) for body in seeds.native_requests()]
+    for protocol, path, body in requests:
+        yield Target("parse", protocol, partial(check_parse, protocol, path), body)
+        knocks += [(DOORS[protocol], body)] if protocol in DOORS else []
+    for door, body in knocks:
+        for route in PROVIDERS:
+            check = partial(check_gateway, gateway, door, route)
+            yield Target("gateway", f"{door} to {route}", check, body)
+
+
+def _sealed_turn():
+    parts = seeds.CONVERSATION[1].content
+    call = parts[2]
+    id_ = _SEALER.call_id(call, [piece_of(at, part) for at, part in enumerate(parts[:3])])
+    turn = deltaic.Message.assistant(*map(_SEALER.sealed, parts), deltaic.Call(id_, call.name, {}))
+    return [turn.to_dict(), deltaic.Message.tool(id_, "Sunny").to_dict()]
+
+
+def _loaded(data):
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return data.decode(errors="replace")
