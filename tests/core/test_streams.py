@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import json
+import os
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
@@ -204,3 +206,96 @@ async def test_a_slow_reader_still_gets_what_arrived_before_a_cut():
             await anyio.sleep(0.1)
             *_, ending = [event async for event in stream]
     assert (ending.error.type, ending.response.text) == ("cut", "One two")
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_another_thread_can_cancel_before_the_headers_and_have_the_response(kept):
+    asked, over = threading.Event(), threading.Event()
+    replies = [answer()] * kept + [lambda seen: (asked.set(), over.wait(30))]
+    with serving(*replies) as (server, settings), ThreadPoolExecutor() as pool:
+        client = deltaic.Client(**settings)
+        if kept:
+            client.complete(MODEL, "Hi")
+        stream = client.stream(MODEL, "Hi")
+        reading = pool.submit(list, stream)
+        asked.wait(10)
+        stream.cancel()
+        assert stream.response.finish_reason == "cancelled"
+        assert [event.event_type for event in reading.result(10)] == ["start", "finish"]
+        assert len(server.requests) == len(replies)
+        over.set()
+
+
+@pytest.mark.parametrize("kind", ["sync", "asyncio", "trio"])
+@pytest.mark.parametrize("first", [b"", chunk(content="Half")], ids=["before", "after"])
+def test_closing_the_client_fails_its_open_streams_and_sends_nothing_again(kind, first):
+    asked = threading.Event()
+
+    def stall(seen):
+        yield first
+        asked.set()
+        yield from endless(b":\n\n", pause=0.01)(seen)
+
+    async def main():
+        async with anyio.create_task_group() as tasks, deltaic.AsyncClient(**settings) as client:
+            stream = client.stream(MODEL, "Hi", **options)
+
+            async def read():
+                events.extend([event async for event in stream])
+
+            tasks.start_soon(read)
+            await anyio.to_thread.run_sync(asked.wait, 10)
+
+    events, options = [], {"fallbacks": ["fake/echo"], "raise_on_error": False}
+    with serving(stall, answer()) as (server, settings):
+        if kind == "sync":
+            with ThreadPoolExecutor() as pool, deltaic.Client(**settings) as client:
+                pool.submit(events.extend, client.stream(MODEL, "Hi", **options))
+                asked.wait(10)
+            assert client.complete("fake/echo", "Hi").finish_reason == "stop"
+        else:
+            anyio.run(main, backend=kind)
+        assert "client was closed" in events[-1].error.message
+        assert server.hung_up.wait(10)
+        assert len(server.requests) == 1
+
+
+@pytest.mark.anyio
+async def test_a_timeout_is_an_error_even_in_the_clean_up_of_a_cancelled_task():
+    async def work():
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            async with deltaic.AsyncClient(**settings) as client:
+                return [event async for event in client.stream(MODEL, "Hi", raise_on_error=False)]
+
+    with serving(SLOW, limits={"idle_seconds": 0.05}) as (_, settings):
+        task = asyncio.create_task(work())
+        await asyncio.sleep(0)
+        task.cancel()
+        assert (await task)[-1].error.type == "timeout"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_child_has_connections_and_timeouts_of_its_own():
+    handlers = []
+
+    def reply(seen):
+        handlers.append(threading.current_thread())  # One thread serves each connection.
+        return SLOW(seen) if len(handlers) == 2 else answer()
+
+    with serving(reply, limits={"idle_seconds": 0.2}) as (_, settings):
+        client = deltaic.Client(**settings)
+        client.complete(MODEL, "Hi")
+        with warnings.catch_warnings(action="ignore"):  # Python warns of forking with threads.
+            child = os.fork()
+        if not child:
+            try:
+                client.complete(MODEL, "Hi")
+            except deltaic.StreamError as failed:
+                os._exit(failed.error.type != "timeout")
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert client.complete(MODEL, "Hi").text == "Hello"
+    assert handlers[0] is not handlers[1]

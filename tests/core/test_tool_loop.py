@@ -204,3 +204,26 @@ def test_a_cancel_at_any_event_leaves_a_history_that_resumes_with_no_tool_run_tw
         assert run(Fake(script), history, tools=[counting(ran)])[-1].finish_reason == "stop"
         steps = [arguments["step"] for arguments in ran]
         assert steps == sorted(set(steps))
+
+
+def test_a_result_that_the_model_cannot_take_ends_the_run_with_what_was_done():
+    def photo() -> object:
+        return deltaic.Image(data=b"png", media_type="image/png")
+
+    fake, models = Fake(calls(("photo", {}))), {"fake/echo": {"image_input": "unsupported"}}
+    client = deltaic.Client(providers={"fake": fake}, models=models)
+    with pytest.raises(deltaic.StreamError, match="image_input") as raised:
+        client.run("fake/echo", "Go", tools=[photo]).result()
+    assert [each.role for each in raised.value.response.messages] == ["assistant", "tool"]
+
+
+@pytest.mark.anyio
+async def test_closing_the_client_while_a_tool_runs_is_an_error():
+    async def stop() -> None:
+        await client.aclose()
+        await anyio.sleep_forever()
+
+    client = deltaic.AsyncClient(providers={"fake": Fake(calls(("stop", {})))})
+    with pytest.raises(deltaic.StreamError, match="client was closed") as raised:
+        await client.run("fake/echo", "Go", tools=[stop]).result()
+    assert "Outcome unknown" in raised.value.response.messages[-1].content[0].text

@@ -31,6 +31,10 @@ log = logging.getLogger("deltaic")
 _LINGER_SECONDS = 0.05
 """How long to wait for the end of a body after its end marker, so as to reuse the connection."""
 
+CLIENT_CLOSED = Failure(
+    origin="transport", type="cut", message="The client was closed while the stream was open."
+)
+
 
 class TurnFlow(Flow):
     """Making one plans every target and checks its settings, so mistakes are raised at the call."""
@@ -71,12 +75,16 @@ class TurnFlow(Flow):
                 self._record(failure)
                 if planned.probed:
                     self._drift = self._planner.notice(planned, self._assembler.resolved_model)
-                if not failure or self._is_final():
+                if not failure or self._is_final() or link.network.closed:
                     self._ran_out = True
                     return
                 if (delay := self._retry_delay(failure, retry)) is None:
                     break
-                await link.wait(link.sleep(delay))
+                try:
+                    await link.wait(link.sleep(delay))
+                except Interrupted:
+                    self._ran_out = not link.closed
+                    return
         self._ran_out = True
 
     def conclude(self) -> list[Event]:
@@ -148,7 +156,7 @@ class TurnFlow(Flow):
                 while True:
                     size = content.size
                     try:
-                        if link.closed or patience <= 0:
+                        if link.closed or link.network.closed or patience <= 0:
                             raise Interrupted
                         signals = await link.wait(source.__anext__(), patience)
                     except StopAsyncIteration:
@@ -156,7 +164,8 @@ class TurnFlow(Flow):
                     except (Interrupted, Exception) as error:
                         if link.closed:
                             raise Interrupted from None
-                        assembler.fail(self._explain(error, turn))
+                        cause = StreamError(CLIENT_CLOSED) if link.network.closed else error
+                        assembler.fail(self._explain(cause, turn))
                         break
                     if link.closed:  # The step itself cancelled the stream.
                         raise Interrupted

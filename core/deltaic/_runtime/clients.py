@@ -353,8 +353,8 @@ class Client(BaseClient[Stream]):
         return run_blocking(self._probe(model, protocol, only, seconds))
 
     def close(self) -> None:
-        if "_network" in vars(self):
-            run_blocking(self._network.aclose())
+        if network := vars(self).pop("_network", None):
+            run_blocking(network.aclose())
 
     def __enter__(self) -> Self:
         return self

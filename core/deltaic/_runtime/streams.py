@@ -14,6 +14,9 @@ from .._transport.link import Interrupted, Link, run_blocking
 from .flow import Batches, Flow
 from .sse import public_sse
 
+_HANDOVER_SECONDS = 1
+"""How long a thread that has cancelled waits for the reader's thread to let go."""
+
 
 class _BaseStream:
     def __init__(
@@ -25,22 +28,28 @@ class _BaseStream:
         self._batches: Batches | None = None
         self._ending: Ending | None = None
         self._reading = threading.Lock()
+        self._left = False
+        """A sync stream was cancelled or closed, perhaps by a thread that is not its reader."""
 
     @property
     def response(self) -> Response:
         """The response, once the stream has ended or been cancelled."""
+        if self._ending is None and self._left:
+            self._conclude_between_reads(_HANDOVER_SECONDS)
         if self._ending is None:
             raise UsageError("The stream is still open. Read it to its end, or cancel it, first.")
         return self._ending.response
 
     async def _read(self) -> None:
         """Wait for more events."""
-        if not self._reading.acquire(False):
+        if not (self._reading.acquire(False) or (self._left and self._reading.acquire())):
             raise UsageError("A stream can have only one reader at a time.")
         try:
             if self._batches is None:
                 self._link = await self._connect()
                 self._batches = self._flow.batches(self._link)
+            if self._left:
+                await self._batches.aclose()
             self._queue += await self._batches.__anext__()
         except (StopAsyncIteration, Interrupted):
             self._conclude()
@@ -54,8 +63,16 @@ class _BaseStream:
         if self._ending is None:
             *events, ending = self._flow.conclude()
             assert isinstance(ending, Ending)
-            self._ending = ending
             self._queue += (*events, ending)
+            self._ending = ending
+
+    def _conclude_between_reads(self, seconds: float) -> None:
+        if self._reading.acquire(timeout=seconds):  # Otherwise the reader concludes, as it wakes.
+            try:
+                self._conclude()
+            finally:
+                self._reading.release()
+            run_blocking(self._release())
 
     def _raise_if_failed(self) -> None:
         if self._raises and isinstance(self._ending, Error):
@@ -159,7 +176,7 @@ class Stream(_BaseStream):
     def __next__(self) -> Event:
         queue = self._queue
         while not queue:
-            if self._ending:
+            if self._ending and not queue:  # Another thread may have just ended the stream.
                 self._raise_if_failed()
                 raise StopIteration
             run_blocking(self._read())
@@ -196,14 +213,10 @@ class Stream(_BaseStream):
             self.close()
 
     def _leave(self, *, cancel: bool) -> None:
+        self._left = True
         if self._link:
             self._link.close(cancel=cancel)
-        if self._reading.acquire(blocking=False):  # Otherwise the reader concludes, as it wakes.
-            try:
-                self._conclude()
-            finally:
-                self._reading.release()
-            run_blocking(self._release())
+        self._conclude_between_reads(0)
 
 
 class _Optional:

@@ -10,9 +10,10 @@ from operator import add
 
 from msgspec.structs import replace
 
-from deltaic_capabilities import UsageError
+from deltaic_capabilities import Refusal, UsageError
 
 from .._contract import events
+from .._contract.errors import Failure, presentable
 from .._contract.events import Event
 from .._contract.messages import Message
 from .._contract.parts import Call, CallResult, ClientAction, InvalidCall, Part
@@ -21,7 +22,7 @@ from .._decoding.emitter import Emitter
 from .._decoding.fold import build_response
 from .._transport.link import Interrupted, Link
 from .ask import Ask
-from .attempts import TurnFlow
+from .attempts import CLIENT_CLOSED, TurnFlow
 from .flow import Batches, Flow
 from .tool_runner import ToolRunner
 
@@ -51,6 +52,7 @@ class ToolLoop(Flow):
         self._turn: TurnFlow | None = None
         self._responses: list[Response] = []
         self._last: events.Ending | None = None
+        self._failure: Failure | None = None
         self._added: list[Message] = []
         self._awaiting: list[Call | ClientAction] = []
         self._reason: FinishReason = "cancelled"
@@ -59,6 +61,22 @@ class ToolLoop(Flow):
             out.emit(events.Start, requested_model=ask.model, plan=run.plan)
 
     async def batches(self, link: Link) -> Batches:
+        try:
+            async with aclosing(self._steps(link)) as batches:
+                async for batch in batches:
+                    yield batch
+        except Interrupted:
+            self._failure = None if link.closed else CLIENT_CLOSED
+        except (Refusal, UsageError) as error:
+            if not self._added:
+                raise
+            # Tools have run by now, so the caller needs the response that says so.
+            cause = "; ".join(map(str, error.reasons)) if isinstance(error, Refusal) else error
+            message = f"The next turn cannot be sent: {cause}"
+            failure = Failure(origin="plugin", type="invalid_request", message=message)
+            self._failure = presentable(failure, str)
+
+    async def _steps(self, link: Link) -> Batches:
         for step in range(self._max_steps + 1):
             if self._unanswered:
                 yield self._out.take()  # The caller sees the calls, and may cancel, first.
@@ -91,8 +109,8 @@ class ToolLoop(Flow):
             self._out.emit(events.Start, requested_model=self._ask.model, plan=self._run.plan)
         self._answer()
         last = self._last
-        if isinstance(last, events.Error):
-            self._out.emit(events.Error, error=last.error, response=self._response(None))
+        if failure := last.error if isinstance(last, events.Error) else self._failure:
+            self._out.emit(events.Error, error=failure, response=self._response(None))
         else:
             raw = last.raw_finish_reason if last and last.finish_reason == self._reason else None
             response = self._response(self._reason)

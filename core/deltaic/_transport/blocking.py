@@ -1,5 +1,6 @@
 """Links for the sync client, which block where the others suspend."""
 
+import os
 import socket
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
@@ -7,8 +8,8 @@ from concurrent.futures import CancelledError, Future
 from contextlib import aclosing, suppress
 from functools import cached_property, partial
 from math import inf
-from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakSet
 
 from .._contract.limits import Limits
 from .link import Interrupted, Link, Network, run_blocking
@@ -24,6 +25,7 @@ class BlockingNetwork(Network):
     def __init__(self, limits: Limits) -> None:
         super().__init__()
         self._limits = limits
+        _networks.add(self)
 
     @cached_property
     def pool(self) -> "BlockingPool":
@@ -48,6 +50,20 @@ class BlockingNetwork(Network):
             self.pool.close()
 
 
+_networks: WeakSet[BlockingNetwork] = WeakSet()
+
+
+def _start_afresh() -> None:
+    """A forked child has no patrol, and on its parent's connections would read others' answers."""
+    for network in _networks:
+        Network.__init__(network)
+        vars(network).pop("pool", None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
 class BlockingLink(Link):
     """Another thread wakes it by shutting down the socket that it reads."""
 
@@ -70,10 +86,7 @@ class BlockingLink(Link):
             # The base class's method leaves TLS state alone, which the reader is still using.
             self.hold(partial(socket.socket.shutdown, sock, socket.SHUT_RDWR) if sock else None)
 
-        left = self.deadline - monotonic() if self in self.network.waiting else inf
-        return self.network.pool.send(
-            request, None if left == inf else max(left, 0.001), hold_socket
-        )
+        return self.network.pool.send(request, hold_socket)
 
     async def sleep(self, seconds: float) -> None:
         woken = threading.Event()

@@ -59,15 +59,16 @@ class _AsyncioLink(_EventedLink):
     _task: "asyncio.Task[Any] | None" = None
 
     async def wait(self, step: Awaitable[T], seconds: float = inf) -> T:
-        self._task = asyncio.current_task()
+        task = self._task = asyncio.current_task()
+        earlier = task.cancelling() if task else 0
         self._arm(seconds)
         try:
             return await step
         finally:
             self.network.waiting.discard(self)
-            task, self._task = self._task, None
+            self._task = None
             # As in asyncio.timeout, a cancellation that someone else asked for goes on.
-            if self._interrupted and task and not task.uncancel():
+            if self._interrupted and task and task.uncancel() <= earlier:
                 raise Interrupted from None
 
     def _wake(self) -> None:

@@ -4,18 +4,19 @@ Transports are called directly: httpx's client costs a third of a short request,
 redirects and decompression are unwanted here. A redirect is never followed, so it carries no key.
 """
 
+import os
 import socket
 import ssl
 import threading
 import urllib.request
 from collections.abc import AsyncGenerator, Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import httpx
 from msgspec.structs import replace
 
-from .._contract.errors import Failure, StreamError, transport_failure
+from .._contract.errors import Failure, SettingsError, StreamError, transport_failure
 from .._contract.limits import Limits
 from .wire import HttpReply, HttpRequest
 
@@ -59,13 +60,13 @@ class _Pool(Generic[T]):
             ),
         )
 
-    def _prepare(self, http: HttpRequest, timeouts: dict[str, Any]) -> tuple[T, httpx.Request]:
+    def _prepare(self, http: HttpRequest) -> tuple[T, httpx.Request]:
         url, host, transport = self._route(http.url)
         content = http.content()
         headers = {"host": host, **_HEADERS, **http.headers}
         if content or http.method != "GET":
             headers["content-length"] = str(len(content))
-        timeouts["connect"] = timeouts["pool"] = self._limits.connect_seconds
+        timeouts = dict.fromkeys(("connect", "pool"), self._limits.connect_seconds)
         stream = httpx.ByteStream(content)
         request = httpx.Request(
             http.method, url, headers=headers, stream=stream, extensions={"timeout": timeouts}
@@ -78,6 +79,8 @@ class _Pool(Generic[T]):
 
         A server may close a kept connection just as it is reused. llama.cpp always does.
         """
+        if isinstance(error, SettingsError):
+            raise error
         failure, host = _explain(error), _host(http)
         reused = host in self._answered
         self._answered.discard(host)
@@ -101,7 +104,7 @@ class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
 
     async def send(self, http: HttpRequest) -> HttpReply:
         try:
-            transport, request = self._prepare(http, {})
+            transport, request = self._prepare(http)
             response = await transport.handle_async_request(request)
         except Exception as error:
             self._fail_unless_stale(http, error)
@@ -132,24 +135,53 @@ async def _aiohttp_chunks(stream: Any) -> AsyncGenerator[bytes, None]:
         raise
 
 
+_sender = threading.local()
+
+
+class _Connection:
+    """Tells the sending thread's `hold` which socket its request is on.
+
+    httpx shows the socket only with the headers, which a plain reply sends when it is all done.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.read, self.close = stream.read, stream.close
+        self.get_extra_info = stream.get_extra_info
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        if buffer:
+            _sender.hold(self.get_extra_info("socket"))
+            self._stream.write(buffer, timeout)
+
+    def start_tls(self, *args: Any, **options: Any) -> "_Connection":
+        return _Connection(self._stream.start_tls(*args, **options))
+
+
+def _blocking_transport(**options: Any) -> httpx.BaseTransport:
+    transport = httpx.HTTPTransport(**options)
+    backend: Any = transport._pool._network_backend
+    connect = backend.connect_tcp
+    backend.connect_tcp = lambda *args, **more: _Connection(connect(*args, **more))
+    return transport
+
+
 class BlockingPool(_Pool[httpx.BaseTransport]):
     def __init__(self, limits: Limits) -> None:
-        super().__init__(limits, httpx.HTTPTransport)
+        super().__init__(limits, _blocking_transport)
 
-    def send(
-        self, http: HttpRequest, seconds: float | None, hold: Callable[[socket.socket | None], None]
-    ) -> HttpReply:
-        """`seconds` bounds the wait for headers. `hold` gets the socket while the body is open."""
-        timeouts = {"read": seconds, "write": seconds}
+    def send(self, http: HttpRequest, hold: Callable[[socket.socket | None], None]) -> HttpReply:
+        """`hold` gets the socket from the request's first byte until the reply is closed."""
+        _sender.hold = hold
         try:
-            transport, request = self._prepare(http, timeouts)
+            transport, request = self._prepare(http)
             response = transport.handle_request(request)
         except Exception as error:
             self._fail_unless_stale(http, error)
-            return self.send(replace(http, repeatable=False), seconds, hold)
+            return self.send(replace(http, repeatable=False), hold)
+        finally:
+            _sender.hold = None
         self._answered.add(_host(http))
-        timeouts["read"] = None
-        hold(response.extensions["network_stream"].get_extra_info("socket"))
         stream: Any = response.stream
 
         async def chunks() -> AsyncGenerator[bytes, None]:
@@ -167,10 +199,19 @@ class BlockingPool(_Pool[httpx.BaseTransport]):
             transport.close()
 
 
-@cache
 def tls_context() -> ssl.SSLContext:
-    """The context that honours SSL_CERT_FILE and SSL_CERT_DIR. It is slow to make."""
-    return httpx.create_ssl_context()
+    """The context that honours SSL_CERT_FILE and SSL_CERT_DIR as they are now."""
+    return _trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@lru_cache(maxsize=1)  # A context is slow to make.
+def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise SettingsError(
+            f"The certificates in {file or folder} cannot be read: {error}"
+        ) from None
 
 
 def _trusts_nobody() -> ssl.SSLContext:

@@ -25,7 +25,7 @@ _PATROL_SECONDS = 0.1
 
 
 class Interrupted(BaseException):
-    """A wait was ended by its deadline, or because the stream was closed."""
+    """A wait was ended by its deadline, or because the stream or its client was closed."""
 
 
 class Network(ABC):
@@ -34,6 +34,7 @@ class Network(ABC):
     def __init__(self) -> None:
         self.waiting: set[Link] = set()
         self.patrolling = False
+        self.closed = False
         self.resources: dict[object, Any] = {}
         """What providers keep between streams. Each has an `aclose`, called with the client's."""
 
@@ -48,8 +49,11 @@ class Network(ABC):
         """Start brief clean-up that nobody may be waiting for."""
 
     async def aclose(self) -> None:
+        self.closed = True
         while self.resources:
             await self.resources.popitem()[1].aclose()
+        for link in tuple(self.waiting):
+            link.interrupt()
 
     def patrol(self) -> None:
         self.patrolling = True
