@@ -48,6 +48,7 @@ class _Head(Struct):
 
     type: str
     id: str | None = None
+    tool_use_id: str | None = None
     name: str | None = None
     text: str | None = None
     thinking: str | None = None

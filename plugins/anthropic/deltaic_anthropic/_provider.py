@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from deltaic.plugin import HttpRequest, Link, Provider
 
+from ._reasoning import EFFORTS
 from ._request import version_header
-from ._thinking import EFFORTS
 
 
 class _Model(Struct):

@@ -6,7 +6,7 @@ from deltaic import Tool
 from deltaic.plugin import HttpRequest, Request, Turn
 
 from ._history import Json, cache_control, messages, text_blocks
-from ._thinking import output_fields
+from ._reasoning import output_fields
 
 _FIRST_VERSION = "2023-06-01"
 _SEARCH = "tool_search_tool_"

@@ -1,5 +1,5 @@
 """Azure OpenAI. A model is named by its deployment."""
 
-from .provider import Azure
+from ._provider import Azure
 
 __all__ = ["Azure"]

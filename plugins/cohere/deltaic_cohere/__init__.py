@@ -1,6 +1,6 @@
 """Cohere, and version 2 of its chat protocol."""
 
-from .protocol import Chat
-from .provider import Cohere
+from ._protocol import Chat
+from ._provider import Cohere
 
 __all__ = ["Chat", "Cohere"]

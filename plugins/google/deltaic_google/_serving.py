@@ -10,7 +10,7 @@ from deltaic.plugin import Block, Effort, echoed
 
 from ._fields import Json
 from ._media import from_base64, to_base64
-from ._thinking import STAND_IN, STAND_IN_BASE64
+from ._reasoning import STAND_IN, STAND_IN_BASE64
 
 
 def signed(signature: str | None) -> State | None:

@@ -1,6 +1,6 @@
 """Ollama, and its native chat protocol."""
 
-from .protocol import Chat
-from .provider import Ollama
+from ._protocol import Chat
+from ._provider import Ollama
 
 __all__ = ["Chat", "Ollama"]

@@ -2,8 +2,8 @@
 
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
-from ._request import build_request
-from ._stream import ContentDecoder
+from ._reply import ContentDecoder
+from ._request import build
 
 __all__ = ["GenerateContent"]
 
@@ -22,7 +22,7 @@ class GenerateContent(Protocol):
     sdk_items = r"google\.genai\.types\.GenerateContentResponse"
 
     def build(self, turn: Turn) -> HttpRequest:
-        return build_request(turn)
+        return build(turn)
 
     def decoder(self, turn: Turn | None) -> Decoder:
         return ContentDecoder(turn)

@@ -9,12 +9,12 @@ from .._continuation import resumed_from
 from .._fields import Json, present
 from .._media import media_type_of, to_base64
 from .._paths import model_path, version_path
-from .._thinking import STAND_IN, thinking
+from .._reasoning import STAND_IN, thinking
 
 MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
-def build_request(turn: Turn) -> HttpRequest:
+def build(turn: Turn) -> HttpRequest:
     request = turn.request
     functions = [
         present(

@@ -9,7 +9,7 @@ from .._errors import status_in_stream, write_error
 from .._fields import Json, present
 from .._serving import call_arguments
 from .._usage import answer_tokens, total_tokens
-from ._parse import PATH, parse_request
+from ._inbound import PATH, parse
 
 _REASONS: dict[FinishReason, str] = {
     "stop": "STOP",
@@ -26,7 +26,7 @@ class ContentServer(Server):
     carries_tokens = frozenset({"text", "refusal", "reasoning", "call"})
 
     def parse(self, path: str, body: bytes) -> Inbound:
-        return parse_request(path, body)
+        return parse(path, body)
 
     def encoder(self, inbound: Inbound, reply_id: str, model: str) -> Encoder:
         return _ContentEncoder(inbound, reply_id, model)

@@ -2,8 +2,8 @@
 
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
-from ._request import build_request
-from ._stream import InteractionDecoder
+from ._reply import InteractionDecoder
+from ._request import build
 
 __all__ = ["Interactions"]
 
@@ -22,7 +22,7 @@ class Interactions(Protocol):
     sdk_items = r"google\.genai\.\w+\.types\.interactions\."
 
     def build(self, turn: Turn) -> HttpRequest:
-        return build_request(turn)
+        return build(turn)
 
     def decoder(self, turn: Turn | None) -> Decoder:
         return InteractionDecoder(turn)

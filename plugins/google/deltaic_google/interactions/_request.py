@@ -10,12 +10,12 @@ from .._continuation import resumed_from
 from .._fields import Json, present
 from .._media import media_type_of, to_base64
 from .._paths import version_path
-from .._thinking import STAND_IN_BASE64, thinking
+from .._reasoning import STAND_IN_BASE64, thinking
 
 MODES = {"auto": "auto", "none": "none", "required": "any"}
 
 
-def build_request(turn: Turn) -> HttpRequest:
+def build(turn: Turn) -> HttpRequest:
     request = turn.request
     tools = list(map(_function, request.tools))
     if any(tool.defer for tool in request.tools):

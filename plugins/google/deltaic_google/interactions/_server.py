@@ -10,7 +10,7 @@ from .._errors import status_in_stream, write_error
 from .._fields import Json, present
 from .._serving import call_arguments
 from .._usage import answer_tokens, total_tokens
-from ._parse import parse_request
+from ._inbound import parse
 
 _STATUSES: dict[FinishReason, str] = {
     "stop": "completed",
@@ -25,7 +25,7 @@ class InteractionServer(Server):
     carries_tokens = frozenset({"reasoning"})
 
     def parse(self, path: str, body: bytes) -> Inbound:
-        return parse_request(body)
+        return parse(body)
 
     def encoder(self, inbound: Inbound, reply_id: str, model: str) -> Encoder:
         return _InteractionEncoder(inbound, reply_id, model)

@@ -2,8 +2,8 @@
 
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
-from .request import build_body
-from .stream import ChatDecoder
+from ._reply import ChatDecoder
+from ._request import build_body
 
 
 class Chat(Protocol):
@@ -21,6 +21,6 @@ class Chat(Protocol):
         return ChatDecoder()
 
     def server(self) -> Server:
-        from .server import ChatServer
+        from ._server import ChatServer
 
         return ChatServer()

@@ -2,8 +2,8 @@
 
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
-from .request import build_body
-from .stream import ResponsesDecoder
+from ._reply import ResponsesDecoder
+from ._request import build_body
 
 
 class Responses(Protocol):
@@ -21,6 +21,6 @@ class Responses(Protocol):
         return ResponsesDecoder(limit)
 
     def server(self) -> Server:
-        from .server import ResponsesServer
+        from ._server import ResponsesServer
 
         return ResponsesServer()

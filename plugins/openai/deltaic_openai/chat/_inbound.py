@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deltaic import CallResult, Image, Part, Reasoning, Text, Tool, UsageError, Video
-from deltaic.plugin import Encoder, Inbound, Request
+from deltaic.plugin import Inbound, Request
 
 from ..building import Json
 from ..serving import (
@@ -17,7 +17,6 @@ from ..serving import (
     InputAudio,
     JsonSchema,
     Name,
-    OpenAIServer,
     WireEffort,
     conversation,
     read,
@@ -26,7 +25,6 @@ from ..serving import (
     read_effort,
     unknown_fields,
 )
-from .encoder import ChatEncoder
 
 _HARMLESS = {
     "store": False,
@@ -121,55 +119,47 @@ class _Body(Struct):
     metadata: dict[str, str] | None = None
 
 
-class ChatServer(OpenAIServer):
-    """`Inbound.context` says whether the client asked for a stream's usage."""
-
-    path = r"/chat/completions"
-
-    def parse(self, path: str, body: bytes) -> Inbound:
-        asked, sent = read_body(body, _Body)
-        if "functions" in sent:
-            raise UsageError("`functions` is deprecated and is not served. Use `tools`.")
-        left_out: list[str] = []
-        turns = [
-            (message.role, _parts(message, f"messages[{position}]", left_out))
-            for position, message in enumerate(asked.messages)
-        ]
-        tools, choice = _tools(asked)
-        form = asked.response_format or _Format()
-        schema = None
-        if form.type == "json_schema":
-            schema = read(form.json_schema, JsonSchema, "response_format.json_schema").as_schema()
-        request = Request(
-            **conversation(turns),
-            tools=tuple(tools),
-            tool_choice=choice,
-            parallel_tools=asked.parallel_tool_calls,
-            schema=schema,
-            json_mode=form.type == "json_object",
-            reasoning=read_effort(asked.reasoning_effort),
-            max_tokens=asked.max_completion_tokens or asked.max_tokens,
-            temperature=asked.temperature,
-            top_p=asked.top_p,
-            top_k=asked.top_k,
-            # Many clients always send these as zero, which asks nothing of a model that lacks them.
-            presence_penalty=asked.presence_penalty or None,
-            frequency_penalty=asked.frequency_penalty or None,
-            seed=asked.seed,
-            stop=(asked.stop,) if isinstance(asked.stop, str) else tuple(asked.stop),
-            metadata=asked.metadata,
-            stream=asked.stream,
-        )
-        return Inbound(
-            model=asked.model,
-            request=request,
-            unknown=unknown_fields(sent, _Body.__struct_fields__, _HARMLESS),
-            left_out=left_out,
-            context=bool(asked.stream_options and asked.stream_options.include_usage),
-        )
-
-    def encoder(self, inbound: Inbound, reply_id: str, model: str) -> Encoder:
-        return ChatEncoder(inbound, reply_id, model)
+def parse(body: bytes) -> Inbound:
+    asked, sent = read_body(body, _Body)
+    if "functions" in sent:
+        raise UsageError("`functions` is deprecated and is not served. Use `tools`.")
+    left_out: list[str] = []
+    turns = [
+        (message.role, _parts(message, f"messages[{position}]", left_out))
+        for position, message in enumerate(asked.messages)
+    ]
+    tools, choice = _tools(asked)
+    form = asked.response_format or _Format()
+    schema = None
+    if form.type == "json_schema":
+        schema = read(form.json_schema, JsonSchema, "response_format.json_schema").as_schema()
+    request = Request(
+        **conversation(turns),
+        tools=tuple(tools),
+        tool_choice=choice,
+        parallel_tools=asked.parallel_tool_calls,
+        schema=schema,
+        json_mode=form.type == "json_object",
+        reasoning=read_effort(asked.reasoning_effort),
+        max_tokens=asked.max_completion_tokens or asked.max_tokens,
+        temperature=asked.temperature,
+        top_p=asked.top_p,
+        top_k=asked.top_k,
+        # Many clients always send these as zero, which asks nothing of a model that lacks them.
+        presence_penalty=asked.presence_penalty or None,
+        frequency_penalty=asked.frequency_penalty or None,
+        seed=asked.seed,
+        stop=(asked.stop,) if isinstance(asked.stop, str) else tuple(asked.stop),
+        metadata=asked.metadata,
+        stream=asked.stream,
+    )
+    return Inbound(
+        model=asked.model,
+        request=request,
+        unknown=unknown_fields(sent, _Body.__struct_fields__, _HARMLESS),
+        left_out=left_out,
+        context=bool(asked.stream_options and asked.stream_options.include_usage),
+    )
 
 
 def _tools(asked: _Body) -> tuple[list[Tool], str | None]:

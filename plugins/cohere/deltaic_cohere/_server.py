@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from deltaic import Failure, FinishReason, Usage
 from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json
 
-from .inbound import parse
-from .request import Json, tool_call
+from ._inbound import parse
+from ._request import Json, tool_call
 
 _REASONS = {"stop": "COMPLETE", "length": "MAX_TOKENS", "tool_calls": "TOOL_CALL"}
 

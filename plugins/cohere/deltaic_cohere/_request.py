@@ -26,7 +26,7 @@ _BUDGETS = {"minimal": 512, "low": 2048, "medium": 8192}
 """Cohere has budgets and no efforts. From `high` up, the model thinks as long as it likes."""
 
 
-def chat_body(turn: Turn) -> Json:
+def build_body(turn: Turn) -> Json:
     request = turn.request
     given = ((name, getattr(request, field)) for name, field in OPTIONS.items())
     body: Json = {

@@ -11,7 +11,7 @@ from msgspec import Struct
 from deltaic import Call, CallResult, Image, Message, Part, Reasoning, Text, Tool, UsageError
 from deltaic.plugin import Effort, Inbound, Request, Schema, decode_request
 
-from .request import OPTIONS
+from ._request import OPTIONS
 
 _IMAGE = re.compile(
     rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8)|(?P<gif>GIF8)|(?P<webp>RIFF.{4}WEBP)", re.S

@@ -26,7 +26,7 @@ from deltaic.plugin import (
 from ..building import Json, given
 from ..errors import ErrorDecoder, read_failure
 from ..usage import read_usage
-from .items import Channel, Item, read_image
+from ._items import Channel, Item, read_image
 
 
 class _Incomplete(Struct):

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 from deltaic import SettingsError
 from deltaic.plugin import HttpRequest, Link, Provider, ProviderSettings, Secret, Turn
 
-from .entra import TokenSource, default_credential, fetch_token
+from ._entra import TokenSource, default_credential, fetch_token
 
 
 class AzureSettings(ProviderSettings, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from typing import Any
 from deltaic import Failure, FinishReason, Usage
 from deltaic.plugin import ANY_JSON, Block, Encoder, Inbound, Server, decode_json, encode_json
 
-from .inbound import parse
+from ._inbound import parse
 
 
 class ChatServer(Server):

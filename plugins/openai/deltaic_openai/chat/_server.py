@@ -1,4 +1,4 @@
-"""Writes an answer as a Chat Completions reply."""
+"""The server half of Chat Completions."""
 
 import time
 from collections.abc import Sequence
@@ -7,9 +7,22 @@ from deltaic import Failure, FinishReason, Usage
 from deltaic.plugin import Block, Encoder, Inbound, encode_json
 
 from ..building import Json, given
-from ..serving import error_object, wire_reason
+from ..serving import OpenAIServer, error_object, wire_reason
+from ._inbound import parse
 
 _FIELDS = {"text": "content", "refusal": "refusal", "reasoning": "reasoning_content"}
+
+
+class ChatServer(OpenAIServer):
+    """`Inbound.context` says whether the client asked for a stream's usage."""
+
+    path = r"/chat/completions"
+
+    def parse(self, path: str, body: bytes) -> Inbound:
+        return parse(body)
+
+    def encoder(self, inbound: Inbound, reply_id: str, model: str) -> Encoder:
+        return ChatEncoder(inbound, reply_id, model)
 
 
 class ChatEncoder(Encoder):

@@ -1,4 +1,4 @@
-"""Writes an answer as a Responses reply. Each block is one output item."""
+"""The server half of Responses. Each block is one output item."""
 
 import time
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from deltaic import Call, Failure, FinishReason, Usage
 from deltaic.plugin import TOOL_MODES, Block, Encoder, Inbound, encode_json
 
 from ..building import Json, given
-from ..serving import error_object, read_call, wire_reason
-from .toolbox import TEXT_ARGUMENT, Origin
+from ..serving import OpenAIServer, error_object, read_call, wire_reason
+from ._inbound import parse
+from ._toolbox import TEXT_ARGUMENT, Origin
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _STREAMS: dict[str, tuple[str, str, Json]] = {
@@ -26,6 +27,19 @@ _ID_PREFIXES = {
     "custom_tool_call": "ctc",
     "tool_search_call": "tsc",
 }
+
+
+class ResponsesServer(OpenAIServer):
+    """`Inbound.context` maps each tool's name to its `Origin`."""
+
+    path = r"/responses"
+    carries_tokens = frozenset({"reasoning"})
+
+    def parse(self, path: str, body: bytes) -> Inbound:
+        return parse(body)
+
+    def encoder(self, inbound: Inbound, reply_id: str, model: str) -> Encoder:
+        return ResponsesEncoder(inbound, reply_id, model)
 
 
 class ResponsesEncoder(Encoder):

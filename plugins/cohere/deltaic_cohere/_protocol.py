@@ -2,8 +2,8 @@
 
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
-from .request import chat_body
-from .stream import ChatDecoder
+from ._reply import ChatDecoder
+from ._request import build_body
 
 
 class Chat(Protocol):
@@ -14,12 +14,12 @@ class Chat(Protocol):
     call_ids = r"[\w.:-]{1,160}"  # Cohere's own ids begin with the tool's whole name.
 
     def build(self, turn: Turn) -> HttpRequest:
-        return HttpRequest(url="/v2/chat", body=chat_body(turn))
+        return HttpRequest(url="/v2/chat", body=build_body(turn))
 
     def decoder(self, turn: Turn | None) -> Decoder:
         return ChatDecoder()
 
     def server(self) -> Server:
-        from .server import ChatServer
+        from ._server import ChatServer
 
         return ChatServer()

@@ -11,7 +11,7 @@ from deltaic.plugin import echoed
 
 from ..building import Json
 from ..serving import File, InputAudio, Name, read, read_call
-from .toolbox import SEARCH, TEXT_ARGUMENT, Toolbox, flat_name
+from ._toolbox import SEARCH, TEXT_ARGUMENT, Toolbox, flat_name
 
 _RAN_UPSTREAM = frozenset(
     {

@@ -8,7 +8,7 @@ from msgspec import Struct
 from deltaic import Call, CallResult, Image, Message, Reasoning, Text, Tool, UsageError
 from deltaic.plugin import Inbound, Request, Schema, decode_request, encode_json
 
-from .request import OPTIONS
+from ._request import OPTIONS
 
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any] | None)
 

@@ -85,7 +85,7 @@ class _Body(Wire):
     store: bool | None = None
 
 
-def parse_request(data: bytes) -> Inbound:
+def parse(data: bytes) -> Inbound:
     fields = decode_request(data)
     body = msgspec.convert(fields, _Body)
     config, tools = body.generation_config or _Config(), body.tools or []

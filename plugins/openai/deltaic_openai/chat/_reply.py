@@ -26,9 +26,9 @@ from deltaic.plugin import (
 from ..building import Json
 from ..errors import ErrorDecoder, read_failure
 from ..usage import read_usage
-from .calls import Calls
-from .chunks import CallFragment, Choice, Chunk, Delta
-from .reasoning import Thought
+from ._calls import Calls
+from ._reasoning import Thought
+from ._wire import CallFragment, Choice, Chunk, Delta
 
 _CHUNK = msgspec.json.Decoder(Chunk)
 _GOOD = ("stop", "tool_calls")

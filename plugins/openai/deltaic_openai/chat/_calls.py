@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from deltaic.plugin import CallDelta, Opaque, Signal, encode_json
 
-from .chunks import CallFragment
+from ._wire import CallFragment
 
 _LONGEST_NAME = 256
 

@@ -87,7 +87,7 @@ class _Body(Wire):
     generation_config: _Config = msgspec.field(default_factory=_Config)
 
 
-def parse_request(path: str, data: bytes) -> Inbound:
+def parse(path: str, data: bytes) -> Inbound:
     if not (target := re.search(PATH + r"(\?|\Z)", path)):
         raise UsageError(
             "The path must end in /models/MODEL:generateContent or its streaming form."

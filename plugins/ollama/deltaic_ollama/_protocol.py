@@ -2,8 +2,8 @@
 
 from deltaic.plugin import NDJSON, Decoder, Framer, HttpRequest, Protocol, Server, Turn
 
-from .request import chat_body
-from .stream import ChatDecoder
+from ._reply import ChatDecoder
+from ._request import build_body
 
 
 class Chat(Protocol):
@@ -14,7 +14,7 @@ class Chat(Protocol):
     })  # fmt: skip
 
     def build(self, turn: Turn) -> HttpRequest:
-        return HttpRequest(url="/api/chat", body=chat_body(turn.model, turn.request))
+        return HttpRequest(url="/api/chat", body=build_body(turn.model, turn.request))
 
     def framer(self) -> Framer:
         return NDJSON()
@@ -23,6 +23,6 @@ class Chat(Protocol):
         return ChatDecoder()
 
     def server(self) -> Server:
-        from .server import ChatServer
+        from ._server import ChatServer
 
         return ChatServer()

@@ -27,7 +27,7 @@ from deltaic.plugin import (
     provider_failure,
 )
 
-from .request import PLAN_STATE
+from ._request import PLAN_STATE
 
 T = TypeVar("T")
 

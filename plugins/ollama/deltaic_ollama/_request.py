@@ -22,7 +22,7 @@ OPTIONS = {
 """Each of Ollama's `options`, with the field of a `Request` that it carries."""
 
 
-def chat_body(model: str, request: Request) -> Json:
+def build_body(model: str, request: Request) -> Json:
     system = [Message("system", request.system)] if request.system else []
     body: Json = {
         "model": model,

@@ -14,7 +14,7 @@ from deltaic.plugin import (
     transport_failure,
 )
 
-from .connections import Lost, Pool, Rejected, TooLarge
+from ._connections import Lost, Pool, Rejected, TooLarge
 
 
 async def stream(turn: Turn, link: Link) -> Signals:

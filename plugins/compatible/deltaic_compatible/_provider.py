@@ -6,7 +6,7 @@ from urllib.parse import quote, urljoin
 
 from deltaic.plugin import HttpRequest, Link, Manifest, Provider, ProviderSettings, read_table
 
-from .describe import Description
+from ._describe import Description
 
 
 class Compatible(Provider):

@@ -13,7 +13,7 @@ from deltaic import Extension, HostedTool, Image
 from deltaic.plugin import CallDelta, Close, Info, Opaque, Open, Signal, TextDelta, Whole
 
 from ..building import Json
-from .actions import action_name, is_action, read_action
+from ._actions import action_name, is_action, read_action
 
 Channel = Literal["text", "refusal", "reasoning"]
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from deltaic import Reasoning
 
 from ..building import Json, given, state_of
-from .chunks import Delta
+from ._wire import Delta
 
 THINKING_CHUNK = "thinking"
 """The `field` of reasoning that came as a chunk in a list of content, as Mistral's does."""

@@ -52,9 +52,9 @@ class OpenAI(Provider):
             and turn.request.stream
             and not turn.options.get("background")
         ):
-            from . import websocket
+            from . import _websocket
 
-            return websocket.stream(turn, link)
+            return _websocket.stream(turn, link)
         return super().stream(turn, link)
 
     async def authorize(self, request: HttpRequest, link: Link) -> None:
