@@ -13,6 +13,7 @@ def write_settings(folder, simulator, routes, on_missing="emulate"):
     for name, model in routes.items():
         route = f'{{ targets = ["{model}"], on_missing = "{on_missing}" }}'
         lines.append(f'gateway.routes."{name}" = {route}')
+    lines += [f'gateway.prices."{m}" = {{ input = 1, output = 1 }}' for m in set(routes.values())]
     config = folder / "gateway.toml"
     config.write_text("\n".join(lines))
     return config

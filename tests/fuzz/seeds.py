@@ -65,6 +65,16 @@ AS_CODEX_ASKS = {
 }
 
 
+def tool_for(door, name):
+    tool = {
+        "name": name,
+        "input_schema" if door == "messages" else "parameters": {"type": "object"},
+    }
+    if door == "chat":
+        return {"type": "function", "function": tool}
+    return {"type": "function", **tool} if door == "responses" else tool
+
+
 def built_requests(client: deltaic.Client, model):
     for options in OPTIONS:
         tools = [Tool(**tool) for tool in options.get("tools", ())]

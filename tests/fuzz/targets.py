@@ -16,18 +16,19 @@ import msgspec
 
 import deltaic
 from deltaic.plugin import encode_json, load_protocol, parse_manifest, read_messages
-from deltaic.testing import Simulator, check_events
+from deltaic.testing import Answer, Reply, ScriptedCall, Simulator, check_events
 from deltaic_gateway.exchange import BROKE
 from deltaic_gateway.sealing import Sealer, piece_of
 from tests.clients.settings import write_settings
 from tests.fuzz import seeds
-from tests.gateway.helpers import OWNER, PATHS, in_thread
+from tests.gateway.helpers import OWNER, PATHS, body_for, in_thread
 from tests.support import ROOT
 from tests.test_conversations import PROVIDERS
 
 SAMPLES = sorted(ROOT.glob("plugins/*/*/samples"))
 DOORS = {"openai-chat": "chat", "openai-responses": "responses", "anthropic-messages": "messages"}
 
+_WAYS_IN = [("native", {}), *((d, {"stream": s}) for d in DOORS.values() for s in (True, False))]
 _SEALER = Sealer(b"secret", "key", most_bytes=2**40)
 
 
@@ -37,6 +38,22 @@ class Target:
     name: str
     check: Callable[[bytes], object]
     seed: bytes
+
+
+class Upstream(Simulator):
+    """Gives `given` if it is set. Otherwise it calls the request's first tool, or answers."""
+
+    given = None
+
+    def __init__(self):
+        super().__init__(self._reply)
+
+    def receive(self, received):
+        return self.given or super().receive(received)
+
+    def _reply(self, request):
+        calls = [ScriptedCall(tool.name, seeds.ANSWER) for tool in request.tools[:1]]
+        return Reply(seeds.ANSWER, calls, "Hm.", "signed")
 
 
 def check_replay(protocol, body, status=200, content_type="text/event-stream"):
@@ -60,9 +77,21 @@ def check_parse(protocol, path, body):
 def check_gateway(gateway, door, route, body):
     body = re.sub(rb'"model": ?"any"', b'"model":"%b"' % route.encode(), body)
     reply = gateway.http.post(PATHS[door], content=body, headers={"x-api-key": OWNER})
+    gateway.upstream.requests.clear()
     assert reply.status_code != 500, reply.text
     assert not re.search(f"{BROKE.message}|A plugin raised", reply.text), reply.text
     return reply.status_code == 200
+
+
+def check_relay(gateway, protocol, tools, body, status=200, content_type="text/event-stream"):
+    """The upstream gives the body, and its length picks the door."""
+    door, stream = _WAYS_IN[len(body) % len(_WAYS_IN)]
+    request = body_for(door, "any", tools=[seeds.tool_for(door, name) for name in tools], **stream)
+    gateway.upstream.given = Answer(body, status, content_type)
+    try:
+        return check_gateway(gateway, door, protocol, encode_json(request))
+    finally:
+        gateway.upstream.given = None
 
 
 def check_message(data):
@@ -86,14 +115,15 @@ def check_manifest(data):
 @contextmanager
 def running_gateway(folder):
     """A gateway with one route to a simulated upstream of each protocol, named after it."""
-    with Simulator(seeds.ANSWER) as upstream:
+    with Upstream() as upstream:
         routes = {protocol: f"{protocol}/any" for protocol in PROVIDERS}
         with in_thread(write_settings(folder, upstream, routes, on_missing="drop")) as gateway:
+            gateway.upstream = upstream
             yield gateway
 
 
 def all_targets(gateway, samples=SAMPLES):
-    yield from _replies(samples)
+    yield from _replies(gateway, samples)
     yield from _requests(gateway)
     for message in (*(each.to_dict() for each in seeds.CONVERSATION), *seeds.PLAIN_MESSAGES):
         yield Target("message", message["role"], check_message, encode_json(message))
@@ -103,13 +133,16 @@ def all_targets(gateway, samples=SAMPLES):
             yield Target("manifest", path.stem, check_manifest, path.read_bytes())
 
 
-def _replies(folders):
+def _replies(gateway, folders):
     for path in (path for folder in folders for path in sorted(folder.glob("*/*.body"))):
         if (protocol := path.parent.name) in PROVIDERS:
             case = json.loads(path.with_suffix(".json").read_bytes())
             about = {name: case[name] for name in ("status", "content_type") if name in case}
-            check = partial(check_replay, protocol, **about)
-            yield Target("replay", f"{protocol}/{path.stem}", check, path.read_bytes())
+            name, body = f"{protocol}/{path.stem}", path.read_bytes()
+            yield Target("replay", name, partial(check_replay, protocol, **about), body)
+            tools = {call["name"] for call in case["expected"].get("tool_calls", ())}
+            check = partial(check_relay, gateway, protocol, sorted(tools), **about)
+            yield Target("relay", name, check, body)
 
 
 def _requests(gateway):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import deltaic
-from deltaic.plugin import load_protocol, parse_manifest
+from deltaic.plugin import encode_json, load_protocol, parse_manifest
 from tests.fuzz.mutations import HALF
 from tests.fuzz.targets import all_targets, check_replay
 
@@ -55,6 +55,22 @@ def test_half_a_surrogate_pair_outside_text_is_mended_too():
 def test_half_a_surrogate_pair_lets_no_infinite_number_in():
     body = b'data: {"choices":[{"delta":{"content":"\\ud83d"}}],"usage":{"cost":1e999}}\n\n'
     assert not check_replay("openai-chat", body + b"data: [DONE]\n\n")
+
+
+@pytest.mark.parametrize("count", [-1, 2**63, 10**400], ids=["negative", "huge", "past a float"])
+def test_a_number_that_cannot_be_a_count_is_unknown(count):
+    line = {"message": {"content": "Hi"}, "done": True, "prompt_eval_count": count, "eval_count": 3}
+    *_, ending = deltaic.replay(json.dumps(line).encode() + b"\n", protocol="ollama-chat")
+    assert ending.response.usage == deltaic.Usage(output_tokens=3)
+
+
+def test_a_hosted_tool_whose_id_is_not_text_is_malformed():
+    block = {"type": "web_search_tool_result", "tool_use_id": {}, "content": []}
+    body = encode_json({"type": "message", "content": [block], "stop_reason": "end_turn"})
+    *_, ending = deltaic.replay(
+        body, protocol="anthropic-messages", content_type="application/json"
+    )
+    assert ending.error.type == "malformed"
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ from .verdicts import CallJudge, judge_answer
 
 _GOOD = ("stop", "tool_calls")
 _NO_USAGE = Usage()
+_COUNTS = range(2**53)
+"""Any other number is no count of tokens, and would break the sums that are made of it."""
 
 
 class Assembler:
@@ -206,7 +208,8 @@ class Assembler:
         if info.extensions:
             self._extensions.update(valid_json(info.extensions))
         if info.usage is not None and (usage := self._usage | info.usage) != self._usage:
-            self._usage = msgspec.convert(asdict(usage), Usage)
+            counts = asdict(msgspec.convert(asdict(usage), Usage)).items()
+            self._usage = Usage(**{k: n for k, n in counts if n is not None and n in _COUNTS})
             news["usage"] = self._total_usage()
         if info.model and info.model != self.resolved_model:
             news["resolved_model"] = self.resolved_model = valid_unicode(info.model)

@@ -8,10 +8,10 @@ from msgspec import Struct, field
 
 from deltaic import ClientAction, Extension, HostedTool, Limits
 from deltaic.plugin import (
-    ANY_JSON,
     CallDelta,
     Close,
     Info,
+    Json,
     Opaque,
     Open,
     Signal,
@@ -19,10 +19,9 @@ from deltaic.plugin import (
     Turn,
     Whole,
     encode_json,
-    nests_deeper,
+    join_input,
 )
 
-from ._history import Json
 from ._request import native_tools
 
 
@@ -188,14 +187,10 @@ class Blocks:
     def _tool(self, key: Hashable, block: _Block) -> Signal:
         fields = block.fields
         if block.fragments:
-            text = "".join(block.fragments).encode("utf-16", "surrogatepass")
-            data = text.decode("utf-16", "replace").encode()
-            if nests_deeper(data, self._depth):
-                return Close(key, void="its input is nested too deeply")
             try:
-                fields["input"] = ANY_JSON.decode(data)
-            except msgspec.DecodeError:  # The output limit can cut it anywhere.
-                return Close(key, void="its input is not whole JSON")
+                fields["input"] = join_input(block.fragments, self._depth)
+            except ValueError as error:
+                return Close(key, void=str(error))
         id_, name = fields.get("id") or fields.get("tool_use_id"), fields.get("name")
         if block.kind == "client_action":
             action = ClientAction(id_ or "", name or "", fields.get("input") or {})
