@@ -45,10 +45,13 @@ from ._decoding.signals import (
 from ._plugins.hookspecs import Observer, hookimpl
 from ._plugins.jobs import Job, JobProtocol, path_of
 from ._plugins.loader import PLUGIN_API, installed, load_manifest, load_protocol
+from ._plugins.objects import Json, join_input, present, state_of
 from ._plugins.protocol import Protocol
 from ._plugins.provider import LocalProvider, Provider, ProviderSettings, Signals
+from ._plugins.reasoning import reasoning_budget, reasoning_effort, reasoning_tokens
 from ._plugins.secrets import Secret
 from ._plugins.server import Block, Encoder, Inbound, Server, decode_request, echoed
+from ._plugins.serving import read_at, sse_event, unknown_fields
 from ._plugins.turn import Turn
 from ._runtime.settings import read_table
 from ._runtime.sse import sse_frame
@@ -80,6 +83,7 @@ __all__ = [
     "Info",
     "Job",
     "JobProtocol",
+    "Json",
     "Link",
     "LocalProvider",
     "Manifest",
@@ -113,6 +117,7 @@ __all__ = [
     "http_failure",
     "installed",
     "issuer",
+    "join_input",
     "load_manifest",
     "load_protocol",
     "malformed",
@@ -121,11 +126,19 @@ __all__ = [
     "over_limit",
     "parse_manifest",
     "path_of",
+    "present",
     "provider_failure",
+    "read_at",
     "read_messages",
     "read_table",
+    "reasoning_budget",
+    "reasoning_effort",
+    "reasoning_tokens",
+    "sse_event",
     "sse_frame",
+    "state_of",
     "suggest",
     "to_builtins",
     "transport_failure",
+    "unknown_fields",
 ]

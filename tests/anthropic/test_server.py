@@ -195,7 +195,7 @@ def user(*content):
     [
         ({"max_tokens": 0}, "max_tokens"),
         ({"messages": []}, "messages"),
-        ({"tools": [{"name": "a"}]}, r"tools\[0\].*input_schema"),
+        ({"tools": [{"name": "a"}]}, r"`input_schema` - at `\$\.tools\[0\]`"),
         ({"thinking": {"type": "deep"}}, "thinking"),
         ({"tool_choice": {"type": "tool"}}, "tool_choice.name"),
         (user({"text": "Hi"}), r"content\[0\].*type"),

@@ -1,7 +1,6 @@
 """Writes a conversation as Messages content blocks."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,9 +18,7 @@ from deltaic import (
     Text,
     UsageError,
 )
-from deltaic.plugin import Cache, Request
-
-Json = dict[str, Any]
+from deltaic.plugin import Cache, Json, Request, state_of
 
 _THINKING = ("thinking", "redacted_thinking")
 
@@ -81,7 +78,7 @@ class _Writer:
         ]
 
     def _block(self, part: Part) -> Json | None:
-        state = part.state.data if part.state else {}
+        state = state_of(part)
         match part:
             case Text(text):
                 cited = state if self._citable and "citations" in state else {}

@@ -23,13 +23,14 @@ from deltaic.plugin import (
     Cache,
     Effort,
     Inbound,
+    Json,
     Request,
     Schema,
     decode_request,
     echoed,
+    read_at,
+    unknown_fields,
 )
-
-from ._history import Json
 
 T = TypeVar("T", bound=Struct)
 Count = Annotated[int, Meta(gt=0)]
@@ -176,7 +177,7 @@ class _Parser(Struct):
 
     def inbound(self) -> Inbound:
         body = msgspec.convert(self.sent, _Body)
-        self.unknown = {k: v for k, v in self.sent.items() if k not in _Body.__struct_fields__}
+        self.unknown = unknown_fields(self.sent, _Body.__struct_fields__)
         system = self._parts(body.system, "system", ("text",))
         messages = [
             Message(message.role, self._parts(message.content, f"messages[{at}].content"))
@@ -217,10 +218,7 @@ class _Parser(Struct):
             for name, item in value.items()
             if name not in model.__struct_fields__ and item and item != {"type": "direct"}
         ]
-        try:
-            return msgspec.convert(value, model)
-        except msgspec.ValidationError as error:
-            raise UsageError(f"{place}: {error}".replace("`$.", "`")) from None
+        return read_at(value, model, place)
 
     def _tools(self, tools: list[Json]) -> Iterator[Tool]:
         for at, sent in enumerate(tools):
@@ -256,7 +254,7 @@ class _Parser(Struct):
         # Without adaptive thinking, an effort is about the answer, which only Anthropic knows.
         placed = ("format", "effort") if adaptive else ("format",)
         output = self.sent.get("output_config") or {}
-        if rest := {name: value for name, value in output.items() if name not in placed}:
+        if rest := unknown_fields(output, placed):
             self.unknown["output_config"] = rest
         if thinking is None:
             return None

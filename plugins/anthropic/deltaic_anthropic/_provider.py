@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from deltaic.plugin import HttpRequest, Link, Provider
+from deltaic.plugin import HttpRequest, Link, Provider, present
 
 from ._reasoning import EFFORTS
 from ._request import version_header
@@ -27,20 +27,19 @@ class _Model(Struct):
 
     def facts(self) -> dict[str, Any]:
         supports = self.supports
-        facts = {
-            "input_tokens": self.max_input_tokens or None,
-            "output_tokens": self.max_tokens or None,
-            "retires": self.retires_at and self.retires_at.date().isoformat(),
-            "strict_schema": supports("structured_outputs"),
-            "strict_tools": supports("structured_outputs"),
-            "image_input": supports("image_input"),
-            "pdf_input": supports("pdf_input"),
-            "reasoning": supports("thinking"),
-            "reasoning_off": supports("thinking", "types", "between_tools")
+        return present(
+            input_tokens=self.max_input_tokens or None,
+            output_tokens=self.max_tokens or None,
+            retires=self.retires_at and self.retires_at.date().isoformat(),
+            strict_schema=supports("structured_outputs"),
+            strict_tools=supports("structured_outputs"),
+            image_input=supports("image_input"),
+            pdf_input=supports("pdf_input"),
+            reasoning=supports("thinking"),
+            reasoning_off=supports("thinking", "types", "between_tools")
             or supports("thinking", "types", "disabled"),
-            "reasoning_efforts": [each for each in EFFORTS if supports("effort", each)] or None,
-        }
-        return {name: value for name, value in facts.items() if value is not None}
+            reasoning_efforts=[each for each in EFFORTS if supports("effort", each)] or None,
+        )
 
 
 class Anthropic(Provider):

@@ -12,6 +12,7 @@ from deltaic.plugin import (
     Done,
     Frame,
     Info,
+    Json,
     Signal,
     Stop,
     StopReason,
@@ -19,12 +20,12 @@ from deltaic.plugin import (
     Turn,
     decode_json,
     malformed,
+    present,
     provider_failure,
 )
 
 from ._blocks import Blocks, Delta
 from ._errors import read_failure
-from ._history import Json
 
 _REASONS: dict[str, StopReason] = {
     "end_turn": "stop",
@@ -201,7 +202,7 @@ class MessagesDecoder(Decoder):
     def _info(self, news: _Message | Delta, usage: Json | None, edits: Any) -> Info:
         if isinstance(news.container, dict):
             self._container = news.container.get("id")
-        self._usage |= {name: value for name, value in (usage or {}).items() if value is not None}
+        self._usage |= present(**usage or {})
         extensions = {
             "stop_sequence": news.stop_sequence,
             "container": news.container,

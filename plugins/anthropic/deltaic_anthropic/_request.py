@@ -3,9 +3,9 @@
 from typing import Any
 
 from deltaic import Tool
-from deltaic.plugin import HttpRequest, Request, Turn
+from deltaic.plugin import HttpRequest, Json, Request, Turn, present
 
-from ._history import Json, cache_control, messages, text_blocks
+from ._history import cache_control, messages, text_blocks
 from ._reasoning import output_fields
 
 _FIRST_VERSION = "2023-06-01"
@@ -26,22 +26,21 @@ def native_tools(turn: Turn) -> list[Json]:
 def build(turn: Turn) -> HttpRequest:
     request = turn.request
     user = request.metadata and request.metadata.get("user_id")  # Any other key gets a 400.
-    fields: Json = {
-        "model": turn.model,
-        "system": text_blocks(request.system) or None,
-        "messages": messages(request, system_role=turn.quirks.get("system_role", False)),
-        "tools": _tools(turn) or None,
-        "tool_choice": _tool_choice(request),
-        "temperature": request.temperature,
-        "top_p": request.top_p,
-        "top_k": request.top_k,
-        "stop_sequences": list(request.stop) or None,
-        "metadata": {"user_id": user} if user else None,
-        "container": request.pause and request.pause.token,
-        "stream": request.stream or None,
+    body = present(
+        model=turn.model,
+        system=text_blocks(request.system) or None,
+        messages=messages(request, system_role=turn.quirks.get("system_role", False)),
+        tools=_tools(turn) or None,
+        tool_choice=_tool_choice(request),
+        temperature=request.temperature,
+        top_p=request.top_p,
+        top_k=request.top_k,
+        stop_sequences=list(request.stop) or None,
+        metadata={"user_id": user} if user else None,
+        container=request.pause and request.pause.token,
+        stream=request.stream or None,
         **output_fields(turn),
-    }
-    body = {name: value for name, value in fields.items() if value is not None}
+    )
     if request.schema:
         output = body.setdefault("output_config", {})
         output["format"] = {"type": "json_schema", "schema": request.schema.json_schema}

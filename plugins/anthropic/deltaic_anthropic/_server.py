@@ -6,10 +6,18 @@ from typing import Any
 import msgspec
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json
+from deltaic.plugin import (
+    Block,
+    Encoder,
+    Inbound,
+    Json,
+    Server,
+    encode_json,
+    present,
+    sse_event,
+)
 
 from ._errors import STATUSES, TOO_LONG
-from ._history import Json
 from ._inbound import parse
 
 _REASONS: dict[FinishReason, str] = {
@@ -109,7 +117,7 @@ class MessagesEncoder(Encoder):
 
 
 def _frame(name: str, **fields: Any) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (name.encode(), encode_json({"type": name, **fields}))
+    return sse_event(name, {"type": name, **fields})
 
 
 def _content(block: Block) -> Json | None:
@@ -129,14 +137,13 @@ def _counts(usage: Usage) -> Json:
     """The counts that are known. Here the input does not include the cache."""
     total, thinking = usage.input_tokens, usage.reasoning_tokens
     cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
-    counts = {
-        "input_tokens": None if total is None else max(0, total - cached),
-        "cache_read_input_tokens": usage.cache_read_tokens,
-        "cache_creation_input_tokens": usage.cache_write_tokens,
-        "output_tokens": usage.output_tokens,
-        "output_tokens_details": None if thinking is None else {"thinking_tokens": thinking},
-    }
-    return {name: count for name, count in counts.items() if count is not None}
+    return present(
+        input_tokens=None if total is None else max(0, total - cached),
+        cache_read_input_tokens=usage.cache_read_tokens,
+        cache_creation_input_tokens=usage.cache_write_tokens,
+        output_tokens=usage.output_tokens,
+        output_tokens_details=None if thinking is None else {"thinking_tokens": thinking},
+    )
 
 
 def _error(failure: Failure, name: str | None = None) -> Json:

@@ -9,21 +9,19 @@ from msgspec import Struct, field
 
 from deltaic import HostedTool, Image
 from deltaic.plugin import (
-    ANY_JSON,
     CallDelta,
     Close,
     Info,
+    Json,
     Opaque,
     Open,
     Signal,
     TextDelta,
     Whole,
     encode_json,
-    nests_deeper,
+    join_input,
     to_builtins,
 )
-
-from ._history import Json
 
 Key = int | None
 
@@ -207,13 +205,9 @@ class Blocks:
             picture = Image(data=data, media_type=f"image/{image.format or 'png'}")
             return Whole(picture) if data else Close(key)
         if use := head.tool_use:
-            data = "".join(pieces).encode("utf-16", "surrogatepass")
-            data = data.decode("utf-16", "replace").encode() or b"{}"
             try:
-                if nests_deeper(data, self._depth):
-                    return Close(key)
-                use.input = ANY_JSON.decode(data)
-            except msgspec.DecodeError:  # The output limit can cut it anywhere.
+                use.input = join_input(pieces or ["{}"], self._depth)
+            except ValueError:
                 return Close(key)
             tool = HostedTool(_name(head), use.tool_use_id, use.input)
         else:

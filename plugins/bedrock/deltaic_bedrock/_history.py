@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import count
-from typing import Any
 
 from deltaic import (
     Call,
@@ -15,9 +14,7 @@ from deltaic import (
     Text,
     UsageError,
 )
-from deltaic.plugin import Cache, Turn
-
-Json = dict[str, Any]
+from deltaic.plugin import Cache, Json, Turn, state_of
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 FORMATS = {
@@ -103,7 +100,7 @@ class History:
 
     def _reasoning(self, part: Reasoning) -> Json | None:
         """The conversation may have begun with another of Bedrock's models."""
-        state, turn = part.state.data if part.state else {}, self._turn
+        state, turn = state_of(part), self._turn
         if turn.profile["reasoning"].value == "unsupported":
             return None
         if not state and (turn.quirks.get("signed_reasoning") or not part.text.strip()):

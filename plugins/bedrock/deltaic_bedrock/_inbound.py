@@ -13,6 +13,7 @@ from deltaic import Call, CallResult, Message, Part, Reasoning, Text, Tool, Usag
 from deltaic.plugin import (
     Effort,
     Inbound,
+    Json,
     Request,
     Schema,
     decode_request,
@@ -20,9 +21,10 @@ from deltaic.plugin import (
     encode_json,
     media_class,
     to_builtins,
+    unknown_fields,
 )
 
-from ._history import FORMATS, Json
+from ._history import FORMATS
 
 PATH = r"/model/([^/]+)/converse(-stream)?"
 
@@ -180,7 +182,7 @@ def parse(path: str, data: bytes) -> Inbound:
     return Inbound(
         model=unquote(address[1]),
         request=request,
-        unknown={k: v for k, v in sent.items() if k not in _Body.__struct_encode_fields__},
+        unknown=unknown_fields(sent, _Body.__struct_encode_fields__),
         hosted_tools=[to_builtins(tool) for tool in config.tools if tool.system_tool],
         left_out=left_out,
     )

@@ -12,6 +12,7 @@ from deltaic.plugin import (
     Done,
     Frame,
     Info,
+    Json,
     Signal,
     Stop,
     StopReason,
@@ -23,7 +24,6 @@ from deltaic.plugin import (
 from ._blocks import Blocks, Content, Delta
 from ._errors import read_failure
 from ._eventstream import FAILED
-from ._history import Json
 
 _REASONS: dict[str, StopReason] = {
     "end_turn": "stop",

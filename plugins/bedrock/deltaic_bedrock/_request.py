@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote
 
 from deltaic import Call, Tool
-from deltaic.plugin import HttpRequest, Request, Turn, encode_json
+from deltaic.plugin import HttpRequest, Json, Request, Turn, encode_json
 
-from ._history import History, Json, cache_point
+from ._history import History, cache_point
 from ._reasoning import Asked, ask_to_reason
 
 _METADATA = re.compile(r"[a-zA-Z0-9\s:_@$#=/+,.-]{1,256}", re.ASCII)
@@ -27,17 +27,17 @@ def build(turn: Turn) -> HttpRequest:
     if tools and (request.tool_choice == "none" or not request.tools):
         extra |= quirks.get("tools_off", {})
     history = History(turn)
-    body = _present(
+    body = _filled(
         system=history.blocks(request.system),
         messages=history.messages(),
-        inferenceConfig=_present(
+        inferenceConfig=_filled(
             maxTokens=limit,
             temperature=request.temperature,
             topP=request.top_p,
             stopSequences=list(request.stop),
         ),
         toolConfig=tools,
-        outputConfig=_present(textFormat=_text_format(request), effort=asked.effort),
+        outputConfig=_filled(textFormat=_text_format(request), effort=asked.effort),
         additionalModelRequestFields=_nested(extra),
         requestMetadata=_metadata(request),
     )
@@ -45,7 +45,7 @@ def build(turn: Turn) -> HttpRequest:
     return HttpRequest(url=f"/model/{quote(turn.model, safe='')}/{action}", body=body)
 
 
-def _present(**fields: Any) -> Json:
+def _filled(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
@@ -75,7 +75,7 @@ def _tool_config(turn: Turn) -> Json | None:
     entries = []
     for tool in tools:
         schema = {"json": {"type": "object", **tool.parameters}}
-        spec = _present(name=tool.name, description=tool.description, strict=tool.strict or None)
+        spec = _filled(name=tool.name, description=tool.description, strict=tool.strict or None)
         entries.append({"toolSpec": {**spec, "inputSchema": schema}})
         entries += cache_point(turn.quirks.get("cache_tools", False) and tool.cache)
     if choice in (None, "auto", "none"):

@@ -6,11 +6,18 @@ from typing import Any
 import msgspec
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json
+from deltaic.plugin import (
+    Block,
+    Encoder,
+    Inbound,
+    Json,
+    Server,
+    encode_json,
+    present,
+)
 
 from ._errors import EXCEPTIONS
 from ._eventstream import encode
-from ._history import Json
 from ._inbound import PATH, parse
 
 _REASONS: dict[FinishReason, str] = {
@@ -107,10 +114,10 @@ def _content(block: Block) -> Json | None:
     if block.kind != "call":
         return {"text": block.text}
     try:
-        use = {"toolUseId": block.id, "input": msgspec.json.decode(block.text or "{}")}
+        arguments = msgspec.json.decode(block.text or "{}")
     except msgspec.DecodeError:
         return None
-    return {"toolUse": {**use, "name": block.name}}
+    return {"toolUse": {"toolUseId": block.id, "input": arguments, "name": block.name}}
 
 
 def _trailers(usage: Usage) -> Json:
@@ -125,5 +132,4 @@ def _trailers(usage: Usage) -> Json:
         counts["inputTokens"] = max(0, read - cached)
         if usage.output_tokens is not None:
             counts["totalTokens"] = read + usage.output_tokens
-    known = {name: count for name, count in counts.items() if count is not None}
-    return {"usage": known, "metrics": {"latencyMs": 0}}
+    return {"usage": present(**counts), "metrics": {"latencyMs": 0}}

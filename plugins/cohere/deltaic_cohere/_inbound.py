@@ -6,7 +6,15 @@ import msgspec
 from msgspec import Struct
 
 from deltaic import Call, CallResult, Image, Message, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import Inbound, Request, Schema, decode_request, encode_json
+from deltaic.plugin import (
+    Inbound,
+    Request,
+    Schema,
+    decode_request,
+    encode_json,
+    present,
+    unknown_fields,
+)
 
 from ._request import OPTIONS
 
@@ -124,9 +132,9 @@ def parse(data: bytes) -> Inbound:
         json_mode=form.type == "json_object" and not schema,
         reasoning=body.thinking.reasoning if body.thinking else None,
         stream=bool(body.stream),
-        **{field: value for field, value in options.items() if value is not None},
+        **present(**options),
     )
-    unknown = {name: value for name, value in sent.items() if name not in _Body.__struct_fields__}
+    unknown = unknown_fields(sent, _Body.__struct_fields__)
     return Inbound(model=body.model, request=request, unknown=unknown)
 
 

@@ -1,12 +1,9 @@
 """Writes a request as the body of /v2/chat."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from deltaic import Call, CallResult, Image, Message, Part, Profile, Reasoning, Text, Tool
-from deltaic.plugin import TOOL_MODES, Request, Turn, encode_json
-
-Json = dict[str, Any]
+from deltaic.plugin import TOOL_MODES, Json, Request, Turn, encode_json
 
 OPTIONS = {
     "max_tokens": "max_tokens",

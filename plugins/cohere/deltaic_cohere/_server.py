@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json
+from deltaic.plugin import Block, Encoder, Inbound, Json, Server, encode_json, present, sse_event
 
 from ._inbound import parse
-from ._request import Json, tool_call
+from ._request import tool_call
 
 _REASONS = {"stop": "COMPLETE", "length": "MAX_TOKENS", "tool_calls": "TOOL_CALL"}
 
@@ -77,7 +77,7 @@ class _ChatEncoder(Encoder):
 
 
 def _event(kind: str, **fields: object) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (kind.encode(), encode_json({"type": kind, **fields}))
+    return sse_event(kind, {"type": kind, **fields})
 
 
 def _family(block: Block) -> str:
@@ -93,9 +93,6 @@ def _content(block: Block, text: str) -> Json:
 
 
 def _ending(reason: FinishReason, usage: Usage) -> Json:
-    def known(**fields: object) -> Json:
-        return {name: value for name, value in fields.items() if value not in (None, {})}
-
-    tokens = known(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-    counts = known(tokens=tokens, cached_tokens=usage.cache_read_tokens)
-    return known(finish_reason=_REASONS[reason], usage=counts)
+    tokens = present(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+    counts = present(tokens=tokens or None, cached_tokens=usage.cache_read_tokens)
+    return present(finish_reason=_REASONS[reason], usage=counts or None)

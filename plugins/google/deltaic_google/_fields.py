@@ -1,10 +1,5 @@
 """Writing JSON objects."""
 
-from typing import Any
+from deltaic.plugin import Json, present
 
-Json = dict[str, Any]
-
-
-def present(**fields: Any) -> Json:
-    """An object of the fields that are not None."""
-    return {name: value for name, value in fields.items() if value is not None}
+__all__ = ["Json", "present"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from deltaic.plugin import HttpRequest, Link, Manifest, Provider, ProviderSettings
+from deltaic.plugin import HttpRequest, Link, Manifest, Provider, ProviderSettings, present
 
 from ._paths import model_path, version_path
 
@@ -32,11 +32,10 @@ class Google(Provider):
         path = version_path(self.settings.api_version or "v1beta") + model_path(model)
         found = await self.fetch(HttpRequest(url=path, method="GET"), link, _Model)
         methods = found.supported_generation_methods or ()
-        facts = {
-            "input_tokens": found.input_token_limit,
-            "output_tokens": found.output_token_limit,
-            "reasoning": found.thinking,
+        return present(
+            input_tokens=found.input_token_limit,
+            output_tokens=found.output_token_limit,
+            reasoning=found.thinking,
             # A model without this method may still answer over Interactions.
-            "chat": "generateContent" in methods or None,
-        }
-        return {name: value for name, value in facts.items() if value is not None}
+            chat="generateContent" in methods or None,
+        )

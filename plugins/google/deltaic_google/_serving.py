@@ -1,14 +1,12 @@
 """What both server halves need."""
 
-from collections.abc import Iterable
-from typing import Any, cast, get_args
+from typing import cast, get_args
 
 import msgspec
 
 from deltaic import State, UsageError
-from deltaic.plugin import Block, Effort, echoed
+from deltaic.plugin import Block, Effort, Json, echoed
 
-from ._fields import Json
 from ._media import from_base64, to_base64
 from ._reasoning import STAND_IN, STAND_IN_BASE64
 
@@ -38,13 +36,8 @@ def read_tool_choice(mode: str | None, names: list[str]) -> str | None:
     raise UsageError(f"There is no function calling mode {mode!r:.40}.")
 
 
-def beyond(fields: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
-    """The fields that are not among the known ones."""
-    return {name: value for name, value in fields.items() if name not in known}
-
-
 def call_arguments(block: Block) -> Json | None:
-    """A call's arguments as the object that Google's JSON holds, or None if they are not one."""
+    """A call's arguments, as the object that Google's JSON holds. None if they are not one."""
     try:
         return msgspec.json.decode(block.text or "{}", type=Json)
     except msgspec.DecodeError:

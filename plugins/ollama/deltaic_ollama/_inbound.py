@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from deltaic import Call, CallResult, Image, Message, Part, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import Effort, Inbound, Request, Schema, decode_request
+from deltaic.plugin import Effort, Inbound, Request, Schema, decode_request, unknown_fields
 
 from ._request import OPTIONS
 
@@ -91,9 +91,7 @@ def parse(data: bytes) -> Inbound:
     return Inbound(
         model=body.model,
         request=request,
-        unknown={
-            name: value for name, value in sent.items() if name not in _Body.__struct_fields__
-        },
+        unknown=unknown_fields(sent, _Body.__struct_fields__),
         left_out=[f"options.{name}" for name in sent.get("options") or () if name not in OPTIONS],
     )
 

@@ -2,12 +2,9 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from deltaic import Call, CallResult, Image, Message, Part, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import Request
-
-Json = dict[str, Any]
+from deltaic.plugin import Json, Request
 
 OPTIONS = {
     "num_predict": "max_tokens",

@@ -5,7 +5,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import ANY_JSON, Block, Encoder, Inbound, Server, decode_json, encode_json
+from deltaic.plugin import (
+    ANY_JSON,
+    Block,
+    Encoder,
+    Inbound,
+    Server,
+    decode_json,
+    encode_json,
+    present,
+)
 
 from ._inbound import parse
 
@@ -79,6 +88,8 @@ class _ChatEncoder(Encoder):
 
 
 def _ending(reason: FinishReason, usage: Usage) -> dict[str, Any]:
-    counts = {"prompt_eval_count": usage.input_tokens, "eval_count": usage.output_tokens}
-    known = {name: count for name, count in counts.items() if count is not None}
-    return {"done_reason": "length" if reason == "length" else "stop", **known}
+    return present(
+        done_reason="length" if reason == "length" else "stop",
+        prompt_eval_count=usage.input_tokens,
+        eval_count=usage.output_tokens,
+    )

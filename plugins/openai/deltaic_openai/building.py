@@ -3,23 +3,18 @@
 import base64
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from typing import get_args
 
 from deltaic import Audio, CallResult, Part, Text, Tool, UsageError
-from deltaic.plugin import Effort, Schema, Turn
+from deltaic.plugin import Effort, Json, Schema, Turn, present
 
-Json = dict[str, Any]
+given = present
 
 _EFFORTS: tuple[str, ...] = get_args(Effort)
 _BUDGETS = (512, 4096, 16_384, 32_768, 65_536)
 """The largest budget that each effort stands for."""
 _USUAL_EFFORTS = ("low", "medium", "high")
 _AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}
-
-
-def given(**fields: Any) -> Json:
-    """The fields that are not None."""
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def effort(turn: Turn) -> str | None:
@@ -36,7 +31,7 @@ def effort(turn: Turn) -> str | None:
 
 
 def function(tool: Tool) -> Json:
-    return given(name=tool.name, description=tool.description or None, parameters=tool.parameters)
+    return present(name=tool.name, description=tool.description or None, parameters=tool.parameters)
 
 
 def json_schema(schema: Schema) -> Json:
@@ -71,13 +66,9 @@ def input_audio(audio: Audio) -> Json:
     }
 
 
-def state_of(part: Part) -> Json:
-    return part.state.data if part.state else {}
-
-
 def _cache_marker(part: Part, marker: str) -> Json:
     if not part.cache or marker == "none":
         return {}
     if marker == "cache_control":
-        return {marker: given(type="ephemeral", ttl="1h" if part.cache == "1h" else None)}
+        return {marker: present(type="ephemeral", ttl="1h" if part.cache == "1h" else None)}
     return {marker: {"mode": "explicit"}}

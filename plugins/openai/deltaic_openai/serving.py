@@ -25,15 +25,16 @@ from deltaic.plugin import (
     ANY_JSON,
     Block,
     Effort,
+    Json,
     Schema,
     Server,
     decode_json,
     decode_request,
     encode_json,
     nests_deeper,
+    present,
+    unknown_fields,
 )
-
-from .building import Json
 
 T = TypeVar("T")
 
@@ -129,25 +130,16 @@ class File(Struct, kw_only=True):
 
 def read_body(body: bytes, shape: type[T]) -> tuple[T, Json]:
     """A request as its shape, and the fields that it sets. To both protocols, null is unset."""
-    sent = {name: value for name, value in decode_request(body).items() if value is not None}
+    sent = present(**decode_request(body))
     return msgspec.convert(sent, shape), sent
 
 
-def read(value: Any, shape: type[T], place: str) -> T:
-    """Read a piece of a request. An error names the field."""
-    try:
-        return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
-        cause, _, path = str(error).partition(" - at `$")
-        raise UsageError(f"{cause} - at `$.{place}{path or '`'}") from None
-
-
-def unknown_fields(sent: Json, known: Collection[str], harmless: Mapping[str, Any]) -> Json:
+def unread_fields(sent: Json, known: Collection[str], harmless: Mapping[str, Any]) -> Json:
     """The fields that are neither known nor set to a value that changes nothing."""
     return {
         name: value
-        for name, value in sent.items()
-        if name not in known and (name not in harmless or harmless[name] != value)
+        for name, value in unknown_fields(sent, known).items()
+        if name not in harmless or harmless[name] != value
     }
 
 

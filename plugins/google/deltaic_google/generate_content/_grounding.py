@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from deltaic import HostedTool
-from deltaic.plugin import Info, Signal, Whole, encode_json
+from deltaic.plugin import Info, Json, Signal, Whole, encode_json, present
 
-from .._fields import Json, present
 from ._wire import CitationMetadata, GroundingMetadata, Segment
 
 

@@ -10,11 +10,19 @@ import msgspec
 
 import deltaic
 from deltaic import Call, CallResult, Document, Image, Message, Reasoning, Text, Tool, UsageError
-from deltaic.plugin import Effort, Inbound, Request, Schema, decode_request, encode_json
+from deltaic.plugin import (
+    Effort,
+    Inbound,
+    Json,
+    Request,
+    Schema,
+    decode_request,
+    encode_json,
+    unknown_fields,
+)
 
-from .._fields import Json
 from .._media import read_media
-from .._serving import beyond, effort, read_tool_choice, signed
+from .._serving import effort, read_tool_choice, signed
 from ._wire import Part, Wire
 
 PATH = r"/models/([^/]+):(streamGenerateContent|generateContent)"
@@ -115,12 +123,14 @@ def parse(path: str, data: bytes) -> Inbound:
         stop=config.stop_sequences,
         stream=target[2] == "streamGenerateContent",
     )
-    unread = beyond(fields.get("generationConfig", {}), _Config.__struct_encode_fields__)
+    unread = unknown_fields(fields.get("generationConfig", {}), _Config.__struct_encode_fields__)
     return Inbound(
         model=unquote(target[1]),
         request=request,
-        unknown=beyond(fields, _Body.__struct_encode_fields__),
-        hosted_tools=[rest for t in body.tools if (rest := beyond(t, ["functionDeclarations"]))],
+        unknown=unknown_fields(fields, _Body.__struct_encode_fields__),
+        hosted_tools=[
+            rest for t in body.tools if (rest := unknown_fields(t, ["functionDeclarations"]))
+        ],
         left_out=[*history.left_out, *(f"generationConfig.{name}" for name in unread)],
     )
 

@@ -7,15 +7,16 @@ from deltaic import HostedTool, Image
 from deltaic.plugin import (
     CallDelta,
     Close,
+    Json,
     Opaque,
     Open,
     Signal,
     Status,
     TextDelta,
     Whole,
+    present,
 )
 
-from .._fields import Json, present
 from .._media import read_media
 from ._arguments import StreamedArguments
 from ._wire import FunctionCall, Part

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from deltaic.plugin import Done, Frame, Info, Signal, Stop, StopReason, Turn, decode_json
+from deltaic.plugin import Done, Frame, Info, Signal, Stop, StopReason, Turn, decode_json, present
 
 from .._continuation import pause
 from .._errors import GoogleDecoder, failure_from
-from .._fields import present
 from .._usage import read_usage
 from ._grounding import Grounding
 from ._parts import Parts

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from deltaic import Call, CallResult, HostedTool, Media, Message, Part, Reasoning, Text
-from deltaic.plugin import HttpRequest, Request, Turn
+from deltaic.plugin import HttpRequest, Json, Request, Turn, present, state_of
 
 from .._continuation import resumed_from
-from .._fields import Json, present
 from .._media import media_type_of, to_base64
 from .._paths import model_path, version_path
 from .._reasoning import STAND_IN, thinking
@@ -85,7 +84,7 @@ def _contents(message: Message, turn: Turn) -> Iterator[Json]:
 
 
 def _part(part: Part) -> Json | None:
-    state = part.state.data if part.state else {}
+    state = state_of(part)
     written: Json
     match part:
         case Text():

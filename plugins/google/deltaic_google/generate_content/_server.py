@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json
+from deltaic.plugin import (
+    Block,
+    Encoder,
+    Inbound,
+    Json,
+    Server,
+    encode_json,
+    present,
+)
 
 from .._errors import status_in_stream, write_error
-from .._fields import Json, present
 from .._serving import call_arguments
 from .._usage import answer_tokens, total_tokens
 from ._inbound import PATH, parse

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct
 
-from .._fields import Json
+from deltaic.plugin import Json
 
 
 class Wire(Struct, rename="camel", gc=False):

@@ -19,10 +19,17 @@ from deltaic import (
     Tool,
     UsageError,
 )
-from deltaic.plugin import Inbound, Request, Schema, decode_request, encode_json
+from deltaic.plugin import (
+    Inbound,
+    Json,
+    Request,
+    Schema,
+    decode_request,
+    encode_json,
+    unknown_fields,
+)
 
-from .._fields import Json
-from .._serving import beyond, effort, read_tool_choice, signed
+from .._serving import effort, read_tool_choice, signed
 from ._wire import MEDIA_TYPES, Content, Step, Wire
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -95,7 +102,7 @@ def parse(data: bytes) -> Inbound:
     formats = given if isinstance(given, list) else [given]
     answer = next((each for each in formats if each.type == "text"), _Format("text"))
 
-    unread = beyond(fields.get("generation_config") or {}, _Config.__struct_fields__)
+    unread = unknown_fields(fields.get("generation_config") or {}, _Config.__struct_fields__)
     left_out = [f"generation_config.{name}" for name in unread]
     left_out += [f"response_format.{each.type}" for each in formats if each is not answer]
     said = groupby(_parts(body.input, left_out), itemgetter(0))
@@ -118,7 +125,7 @@ def parse(data: bytes) -> Inbound:
     return Inbound(
         model=body.model,
         request=request,
-        unknown=beyond(fields, _Body.__struct_fields__),
+        unknown=unknown_fields(fields, _Body.__struct_fields__),
         hosted_tools=[t for t in tools if t.get("type") not in ("function", "tool_search")],
         left_out=left_out,
     )

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from deltaic import Call, CallResult, Media, Part, Reasoning, Text, Tool
-from deltaic.plugin import HttpRequest, Request, Turn
+from deltaic.plugin import HttpRequest, Json, Request, Turn, present, state_of
 
 from .._continuation import resumed_from
-from .._fields import Json, present
 from .._media import media_type_of, to_base64
 from .._paths import version_path
 from .._reasoning import STAND_IN_BASE64, thinking
@@ -95,7 +94,7 @@ def _model_steps(parts: Sequence[Part]) -> Iterator[Json]:
                 yield {"type": "model_output", "content": content}
             continue
         for part in group:
-            state = part.state.data if part.state else {}
+            state = state_of(part)
             signature = state.get("signature")
             if isinstance(part, Reasoning):
                 signed = signed or bool(signature)

@@ -4,10 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json
+from deltaic.plugin import (
+    Block,
+    Encoder,
+    Inbound,
+    Json,
+    Server,
+    encode_json,
+    present,
+    sse_event,
+)
 
 from .._errors import status_in_stream, write_error
-from .._fields import Json, present
 from .._serving import call_arguments
 from .._usage import answer_tokens, total_tokens
 from ._inbound import parse
@@ -84,8 +92,7 @@ class _InteractionEncoder(Encoder):
 
 
 def _event(event_type: str, **fields: Any) -> bytes:
-    data = encode_json({**fields, "event_type": event_type})
-    return b"event: %b\ndata: %b\n\n" % (event_type.encode(), data)
+    return sse_event(event_type, {**fields, "event_type": event_type})
 
 
 def _empty_step(block: Block) -> Json:

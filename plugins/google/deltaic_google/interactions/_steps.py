@@ -10,6 +10,7 @@ from deltaic.plugin import (
     CallDelta,
     Close,
     Info,
+    Json,
     Opaque,
     Open,
     Signal,
@@ -20,7 +21,6 @@ from deltaic.plugin import (
 )
 
 from .._errors import failure_from
-from .._fields import Json
 from ._wire import MEDIA_TYPES, Content, Step
 
 Index = int | None

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from deltaic import Audio, Document, Image, Video
+from deltaic.plugin import Json
 
-from .._fields import Json
 from .._media import read_media
 
 MEDIA_TYPES = {

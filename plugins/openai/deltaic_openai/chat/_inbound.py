@@ -7,9 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deltaic import CallResult, Image, Part, Reasoning, Text, Tool, UsageError, Video
-from deltaic.plugin import Inbound, Request
+from deltaic.plugin import Inbound, Json, Request, read_at
 
-from ..building import Json
 from ..serving import (
     Count,
     File,
@@ -19,11 +18,10 @@ from ..serving import (
     Name,
     WireEffort,
     conversation,
-    read,
     read_body,
     read_call,
     read_effort,
-    unknown_fields,
+    unread_fields,
 )
 
 _HARMLESS = {
@@ -132,7 +130,7 @@ def parse(body: bytes) -> Inbound:
     form = asked.response_format or _Format()
     schema = None
     if form.type == "json_schema":
-        schema = read(form.json_schema, JsonSchema, "response_format.json_schema").as_schema()
+        schema = read_at(form.json_schema, JsonSchema, "response_format.json_schema").as_schema()
     request = Request(
         **conversation(turns),
         tools=tuple(tools),
@@ -156,7 +154,7 @@ def parse(body: bytes) -> Inbound:
     return Inbound(
         model=asked.model,
         request=request,
-        unknown=unknown_fields(sent, _Body.__struct_fields__, _HARMLESS),
+        unknown=unread_fields(sent, _Body.__struct_fields__, _HARMLESS),
         left_out=left_out,
         context=bool(asked.stream_options and asked.stream_options.include_usage),
     )
@@ -169,7 +167,7 @@ def _tools(asked: _Body) -> tuple[list[Tool], str | None]:
             raise UsageError(
                 f"`tools[{position}].type` must be `function`. Use /responses for other tools."
             )
-        tools.append(read(each, _Tool, f"tools[{position}]").function.as_tool())
+        tools.append(read_at(each, _Tool, f"tools[{position}]").function.as_tool())
     match asked.tool_choice:
         case str() | None as mode:
             return tools, mode

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from deltaic import Reasoning
+from deltaic.plugin import Json, present, state_of
 
-from ..building import Json, given, state_of
 from ._wire import Delta
 
 THINKING_CHUNK = "thinking"
@@ -30,7 +30,9 @@ class Thought:
         details = delta.reasoning_details or ()
         self._details += details
         if delta.extra_content or delta.reasoning_opaque:
-            kept = given(extra_content=delta.extra_content, reasoning_opaque=delta.reasoning_opaque)
+            kept = present(
+                extra_content=delta.extra_content, reasoning_opaque=delta.reasoning_opaque
+            )
             self._state.setdefault("message", {}).update(kept)
         for field in ("reasoning_content", "reasoning", "reasoning_text"):
             if isinstance(text := getattr(delta, field), str) and text:
@@ -40,14 +42,14 @@ class Thought:
 
     def read_chunk(self, chunk: Json) -> str:
         """The same, for a chunk of content."""
-        self._state |= given(field=THINKING_CHUNK, signature=chunk.get("signature"))
+        self._state |= present(field=THINKING_CHUNK, signature=chunk.get("signature"))
         pieces = chunk.get("thinking") or chunk.get("summary") or ""
         if not isinstance(pieces, list):
             return str(pieces)
         return "".join(str(each.get("text") or "") for each in pieces if isinstance(each, dict))
 
     def state(self) -> Json:
-        return self._state | given(details=_joined(self._details) or None)
+        return self._state | present(details=_joined(self._details) or None)
 
 
 def replayed(parts: Sequence[Reasoning], text: str) -> Json:
@@ -61,7 +63,7 @@ def replayed(parts: Sequence[Reasoning], text: str) -> Json:
         details += state.get("details", ())
         if (field := state.get("field")) == THINKING_CHUNK:
             thinking = [{"type": "text", "text": part.text}]
-            chunks.append(given(type=field, thinking=thinking, signature=state.get("signature")))
+            chunks.append(present(type=field, thinking=thinking, signature=state.get("signature")))
         elif field:
             texts[field].append(part.text)
     if chunks:

@@ -12,6 +12,7 @@ from deltaic.plugin import (
     FailureType,
     Frame,
     Info,
+    Json,
     Opaque,
     Open,
     Signal,
@@ -23,7 +24,6 @@ from deltaic.plugin import (
     provider_failure,
 )
 
-from ..building import Json
 from ..errors import ErrorDecoder, read_failure
 from ..usage import read_usage
 from ._calls import Calls

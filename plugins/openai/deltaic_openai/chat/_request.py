@@ -5,15 +5,9 @@ import msgspec
 from deltaic import (
     SettingsError,
 )
-from deltaic.plugin import TOOL_MODES, Request, Turn
+from deltaic.plugin import TOOL_MODES, Json, Request, Turn, present
 
-from ..building import (
-    Json,
-    effort,
-    function,
-    given,
-    json_schema,
-)
+from ..building import effort, function, json_schema
 from ._history import History
 from ._quirks import ChatQuirks
 
@@ -26,10 +20,10 @@ def build_body(turn: Turn) -> Json:
     request = turn.request
     asks_for_usage = request.stream and quirks.stream_usage == "stream_options"
     tools = [
-        {"type": "function", "function": function(tool) | given(strict=tool.strict or None)}
+        {"type": "function", "function": function(tool) | present(strict=tool.strict or None)}
         for tool in request.tools
     ]
-    body = given(
+    body = present(
         model=turn.model,
         messages=list(History(quirks).write(request)),
         stream=request.stream,

@@ -4,9 +4,8 @@ import time
 from collections.abc import Sequence
 
 from deltaic import Failure, FinishReason, Usage
-from deltaic.plugin import Block, Encoder, Inbound, encode_json
+from deltaic.plugin import Block, Encoder, Inbound, Json, encode_json, present
 
-from ..building import Json, given
 from ..serving import OpenAIServer, error_object, wire_reason
 from ._inbound import parse
 
@@ -72,7 +71,7 @@ class ChatEncoder(Encoder):
         if calls := [_call(block, block.text) for block in blocks if block.kind == "call"]:
             message["tool_calls"] = calls
         choice = {"index": 0, "message": message, "finish_reason": wire_reason(blocks, reason)}
-        reply = given(object="chat.completion", choices=[choice], usage=_usage(usage))
+        reply = present(object="chat.completion", choices=[choice], usage=_usage(usage))
         return encode_json(self._head | reply)
 
     def _chunk(self, delta: Json, reason: str | None = None) -> bytes:
@@ -89,13 +88,13 @@ def _usage(usage: Usage) -> Json | None:
     if usage.input_tokens is None and usage.output_tokens is None:
         return None
     inputs, outputs = usage.input_tokens or 0, usage.output_tokens or 0
-    cache = given(
+    cache = present(
         cached_tokens=usage.cache_read_tokens, cache_write_tokens=usage.cache_write_tokens
     )
-    return given(
+    return present(
         prompt_tokens=inputs,
         completion_tokens=outputs,
         total_tokens=inputs + outputs,
         prompt_tokens_details=cache or None,
-        completion_tokens_details=given(reasoning_tokens=usage.reasoning_tokens) or None,
+        completion_tokens_details=present(reasoning_tokens=usage.reasoning_tokens) or None,
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..building import Json
+from deltaic.plugin import Json
 
 
 class Function(Struct, gc=False):

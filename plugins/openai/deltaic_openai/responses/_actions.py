@@ -5,8 +5,7 @@ from typing import Any
 import msgspec
 
 from deltaic import CallResult, ClientAction, Image, UsageError
-
-from ..building import Json
+from deltaic.plugin import Json
 
 _INPUTS = {
     "custom_tool_call": "input",

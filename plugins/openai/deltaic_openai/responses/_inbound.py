@@ -5,19 +5,17 @@ from typing import Literal
 from msgspec import Struct
 
 from deltaic import Text, Tool, UsageError
-from deltaic.plugin import Inbound, Request
+from deltaic.plugin import Inbound, Json, Request, read_at
 
-from ..building import Json
 from ..serving import (
     Count,
     JsonSchema,
     Name,
     WireEffort,
     conversation,
-    read,
     read_body,
     read_effort,
-    unknown_fields,
+    unread_fields,
 )
 from ._inputs import Inputs
 from ._toolbox import Toolbox, flat_name
@@ -81,7 +79,7 @@ def parse(body: bytes) -> Inbound:
         tools=tuple(tools),
         tool_choice=choice,
         parallel_tools=asked.parallel_tool_calls,
-        schema=read(form, JsonSchema, "text.format").as_schema() if has_schema else None,
+        schema=read_at(form, JsonSchema, "text.format").as_schema() if has_schema else None,
         json_mode=form["type"] == "json_object",
         reasoning=read_effort(asked.reasoning.effort) if asked.reasoning else None,
         max_tokens=asked.max_output_tokens,
@@ -90,7 +88,7 @@ def parse(body: bytes) -> Inbound:
         metadata=asked.metadata,
         stream=asked.stream,
     )
-    unknown = unknown_fields(sent, (*_Body.__struct_fields__, *_IGNORED), _HARMLESS)
+    unknown = unread_fields(sent, (*_Body.__struct_fields__, *_IGNORED), _HARMLESS)
     for name, known in _NESTED.items():
         if rest := {k: v for k, v in sent.get(name, {}).items() if v and k not in known}:
             unknown[name] = rest

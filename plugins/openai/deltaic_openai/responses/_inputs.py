@@ -7,10 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deltaic import Call, CallResult, Image, Part, Reasoning, Text, UsageError
-from deltaic.plugin import echoed
+from deltaic.plugin import Json, echoed, read_at
 
-from ..building import Json
-from ..serving import File, InputAudio, Name, read, read_call
+from ..serving import File, InputAudio, Name, read_call
 from ._toolbox import SEARCH, TEXT_ARGUMENT, Toolbox, flat_name
 
 _RAN_UPSTREAM = frozenset(
@@ -81,32 +80,32 @@ class Inputs:
         by_client = item.get("execution") == "client"
         match kind:
             case "message":
-                message = read(item, _Message, place)
+                message = read_at(item, _Message, place)
                 return message.role, self._content(message.content, f"{place}.content")
             case "reasoning":
-                thought = read(item, _Reasoning, place)
+                thought = read_at(item, _Reasoning, place)
                 text = "".join(each.text or "" for each in thought.summary or thought.content or ())
                 token = thought.encrypted_content
                 return "assistant", [Reasoning(text, state=echoed(token) if token else None)]
             case "function_call" | "custom_tool_call":
-                call = read(item, _Call, place)
+                call = read_at(item, _Call, place)
                 name = flat_name(call.name, call.namespace)
                 if kind == "function_call":
                     return "assistant", [read_call(call.call_id, name, call.arguments)]
                 return "assistant", [Call(call.call_id, name, {TEXT_ARGUMENT: call.input})]
             case "function_call_output" | "custom_tool_call_output":
-                result = read(item, _Output, place)
+                result = read_at(item, _Output, place)
                 output: Any = result.output
                 if not isinstance(output, str):
                     output = tuple(self._content(output, f"{place}.output")) or ""
                 return "tool", [CallResult(result.call_id, output)]
             case "tool_search_call" if by_client:
-                search = read(item, _Search, place)
+                search = read_at(item, _Search, place)
                 return "assistant", [Call(search.call_id, SEARCH, search.arguments or {})]
             case "tool_search_output" if by_client:
                 found = ", ".join(self._declare(item, place))
                 text = f"These tools can now be called: {found}" if found else "No tool was found."
-                return "tool", [CallResult(read(item, _Search, place).call_id, text)]
+                return "tool", [CallResult(read_at(item, _Search, place).call_id, text)]
             case "additional_tools":
                 self._declare(item, place)
             case "item_reference":
@@ -123,7 +122,7 @@ class Inputs:
 
     def _declare(self, item: Json, place: str) -> list[str]:
         place += ".tools"
-        return self._toolbox.declare(read(item.get("tools"), list[Json], place), place)
+        return self._toolbox.declare(read_at(item.get("tools"), list[Json], place), place)
 
     def _content(self, content: str | list[_Content], place: str) -> list[Part]:
         if isinstance(content, str):

@@ -10,9 +10,8 @@ from typing import Any, Literal
 import msgspec
 
 from deltaic import Extension, HostedTool, Image
-from deltaic.plugin import CallDelta, Close, Info, Opaque, Open, Signal, TextDelta, Whole
+from deltaic.plugin import CallDelta, Close, Info, Json, Opaque, Open, Signal, TextDelta, Whole
 
-from ..building import Json
 from ._actions import action_name, is_action, read_action
 
 Channel = Literal["text", "refusal", "reasoning"]

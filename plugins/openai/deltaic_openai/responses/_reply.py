@@ -14,16 +14,17 @@ from deltaic.plugin import (
     Done,
     Frame,
     Info,
+    Json,
     Signal,
     Status,
     Stop,
     StopReason,
     TextDelta,
     decode_json,
+    present,
     provider_failure,
 )
 
-from ..building import Json, given
 from ..errors import ErrorDecoder, read_failure
 from ..usage import read_usage
 from ._items import Channel, Item, read_image
@@ -193,7 +194,7 @@ class ResponsesDecoder(ErrorDecoder):
             yield signal
 
     def _end(self, response: _Response, status: str | int | None) -> Iterator[Signal]:
-        details = given(response_id=response.id, service_tier=response.service_tier)
+        details = present(response_id=response.id, service_tier=response.service_tier)
         yield Info(
             model=response.model,
             request_id=response.id,

@@ -1,14 +1,8 @@
 """Writes a Responses request. Nothing is stored upstream, so each one holds the whole history."""
 
-from deltaic.plugin import TOOL_MODES, Request, Turn
+from deltaic.plugin import TOOL_MODES, Json, Request, Turn, present
 
-from ..building import (
-    Json,
-    effort,
-    function,
-    given,
-    json_schema,
-)
+from ..building import effort, function, json_schema
 from ._history import History
 
 
@@ -16,8 +10,8 @@ def build_body(turn: Turn) -> Json:
     request = turn.request
     choice = request.tool_choice
     reasons = request.reasoning or turn.profile.supports("reasoning")
-    reasoning = given(effort=effort(turn), summary="auto" if request.reasoning else None)
-    return given(
+    reasoning = present(effort=effort(turn), summary="auto" if request.reasoning else None)
+    return present(
         model=turn.model,
         input=list(History(turn.quirks.get("cache_marker", "none")).write(request)),
         stream=request.stream,
@@ -40,7 +34,7 @@ def build_body(turn: Turn) -> Json:
 def _tools(turn: Turn) -> list[Json]:
     # Left unset, `strict` may be taken as true, which makes every property required.
     tools = [
-        given(
+        present(
             type="function", **function(tool), strict=tool.strict, defer_loading=tool.defer or None
         )
         for tool in turn.request.tools

@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from deltaic import Call, Failure, FinishReason, Usage
-from deltaic.plugin import TOOL_MODES, Block, Encoder, Inbound, encode_json
+from deltaic.plugin import (
+    TOOL_MODES,
+    Block,
+    Encoder,
+    Inbound,
+    Json,
+    encode_json,
+    present,
+    sse_event,
+)
 
-from ..building import Json, given
 from ..serving import OpenAIServer, error_object, read_call, wire_reason
 from ._inbound import parse
 from ._toolbox import TEXT_ARGUMENT, Origin
@@ -115,8 +123,7 @@ class ResponsesEncoder(Encoder):
 
     def _event(self, kind: str, /, **fields: Any) -> bytes:
         self._sequence += 1
-        data = encode_json({"type": kind, "sequence_number": self._sequence, **fields})
-        return b"event: %b\ndata: %b\n\n" % (kind.encode(), data)
+        return sse_event(kind, {"type": kind, "sequence_number": self._sequence, **fields})
 
     def _stream(self, step: str, text: str, **more: Any) -> bytes:
         stem, whole_field, fixed = _STREAMS[self._kind]
@@ -138,7 +145,7 @@ class ResponsesEncoder(Encoder):
             item = self._call(block, text)
         elif block.kind == "reasoning":
             token = block.token if finished else None
-            item = given(type="reasoning", summary=parts, encrypted_content=token)
+            item = present(type="reasoning", summary=parts, encrypted_content=token)
         else:
             item = {"type": "message", "role": "assistant", "content": parts}
         id_ = f"{_ID_PREFIXES.get(item['type'], 'msg')}_{self.reply_id}_{index}"
@@ -147,7 +154,7 @@ class ResponsesEncoder(Encoder):
     def _call(self, block: Block, text: str) -> Json:
         origin = (self.inbound.context or {}).get(block.name) or Origin("function_call", block.name)
         item = {"type": origin.item_type, "call_id": block.id}
-        named = item | given(name=origin.name, namespace=origin.namespace)
+        named = item | present(name=origin.name, namespace=origin.namespace)
         if origin.item_type == "function_call":
             return named | {"arguments": text}
         call = read_call(block.id, block.name, text)

@@ -12,9 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deltaic import Tool, UsageError
+from deltaic.plugin import Json, read_at
 
-from ..building import Json
-from ..serving import Function, Name, read
+from ..serving import Function, Name
 
 SEARCH = "tool_search"
 TEXT_ARGUMENT = "input"
@@ -96,16 +96,16 @@ class Toolbox:
             here = f"{place}[{position}]"
             match each:
                 case {"type": "function"}:
-                    tool = read(each, Function, here).as_tool()
+                    tool = read_at(each, Function, here).as_tool()
                     names.append(self._add(tool, "function_call", each, space, not names))
                 case {"type": "custom"}:
-                    tool = read(each, _Custom, here).as_tool()
+                    tool = read_at(each, _Custom, here).as_tool()
                     names.append(self._add(tool, "custom_tool_call", each, space, not names))
                 case {"type": "namespace"} if space is None:
-                    inner = read(each, _Namespace, here)
+                    inner = read_at(each, _Namespace, here)
                     names += self.declare(inner.tools, f"{here}.tools", inner)
                 case {"type": "tool_search", "execution": "client"}:
-                    tool = read(each | {"name": SEARCH}, Function, here).as_tool()
+                    tool = read_at(each | {"name": SEARCH}, Function, here).as_tool()
                     names.append(self._add(tool, "tool_search_call", each, None, False))
                 case {"type": "tool_search"}:
                     self._server_searches = True

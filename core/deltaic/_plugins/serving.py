@@ -1,0 +1,32 @@
+"""Pieces from which a server half is made."""
+
+from collections.abc import Container
+from typing import Any, TypeVar
+
+import msgspec
+
+from deltaic_capabilities import UsageError
+
+from .._contract.json import encode_json
+from .objects import Json
+
+T = TypeVar("T")
+
+
+def read_at(value: Any, shape: type[T], place: str) -> T:
+    """Read a piece of a client's request as a msgspec type. An error gives the whole path."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `$")
+        raise UsageError(f"{cause} - at `$.{place}{path or '`'}") from None
+
+
+def unknown_fields(sent: Json, known: Container[str]) -> Json:
+    """The fields of an object that are not among the known ones."""
+    return {name: value for name, value in sent.items() if name not in known}
+
+
+def sse_event(name: str, data: object) -> bytes:
+    """A named server-sent event. JSON escapes line ends, so no data can forge another."""
+    return b"event: %b\ndata: %b\n\n" % (name.encode(), encode_json(data))
