@@ -12,7 +12,7 @@ from typing import Any
 
 import websockets.asyncio.client as evented
 import websockets.sync.client as blocking
-from websockets import CloseCode, ConnectionClosed, InvalidStatus, WebSocketException
+from websockets import CloseCode, ConnectionClosed, InvalidStatus, State, WebSocketException
 from websockets.http11 import Response
 
 from deltaic import Limits, SettingsError, StreamError
@@ -55,6 +55,8 @@ def _while_open() -> Iterator[None]:
 class Connection(ABC):
     """Carries one turn at a time, for requests with the same address and headers."""
 
+    _socket: evented.ClientConnection | blocking.ClientConnection
+
     def __init__(self, request: HttpRequest) -> None:
         self._identity, self._opened = (request.url, request.headers), monotonic()
 
@@ -68,7 +70,8 @@ class Connection(ABC):
         try:
             await self._poll()
         except (TimeoutError, ConnectionClosed) as error:
-            return isinstance(error, TimeoutError)
+            # A connection that is closing has nothing to read either, until its socket ends.
+            return isinstance(error, TimeoutError) and self._socket.state is State.OPEN
         return False
 
     @abstractmethod
@@ -103,6 +106,8 @@ class _NoRedirects:
 
 
 class _Evented(Connection):
+    _socket: evented.ClientConnection
+
     class _Connect(_NoRedirects, evented.connect):
         pass
 
@@ -129,6 +134,8 @@ class _Evented(Connection):
 
 
 class _Blocking(Connection):
+    _socket: blocking.ClientConnection
+
     class _Connect(_NoRedirects, blocking.reconnect):
         pass
 
