@@ -1,6 +1,7 @@
 """What each host is sent."""
 
 import json
+import re
 import warnings
 
 import pytest
@@ -27,6 +28,7 @@ HOSTS = {
     "xai": ("https://api.x.ai/v1", "XAI_API_KEY"),
 }
 LOCAL = {"llamacpp", "lmstudio", "vllm"}
+NO_CHAT = "embed|whisper|transcribe"
 PING = deltaic.Tool("ping")
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 ANSWER = {"choices": [{"message": {"content": '{"n": 1}'}, "finish_reason": "stop"}]}
@@ -106,6 +108,30 @@ def test_mistral_gets_nine_character_ids_and_a_random_seed():
     _, called, result = body["messages"]
     assert called["tool_calls"][0]["id"] == result["tool_call_id"]
     assert (len(result["tool_call_id"]), body["random_seed"], "seed" in body) == (9, 1, False)
+
+
+def test_mistral_is_told_to_continue_a_prefill():
+    body = body_for("mistral/m", [Message.user("Count."), Message.assistant("One,")])
+    assert body["messages"][-1] == {"role": "assistant", "content": "One,", "prefix": True}
+
+
+@pytest.mark.parametrize("host", [*sorted(LOCAL), "compatible"])
+def test_no_grammar_keeps_a_model_from_calling_tools(host):
+    models = {f"{host}/m": dict.fromkeys(("tools", "strict_schema", "json_mode"), "supported")}
+    client = deltaic.Client(models=models)
+    assert client.plan(f"{host}/m", schema=COUNT).strategy("schema") != "instructions"
+    body = client.turn(f"{host}/m", "Hi", schema=COUNT, tools=[PING]).build().body
+    assert not {"response_format", "text", "output_config"} & set(body)
+    assert '"ping"' in json.dumps(body["tools"])
+
+
+@pytest.mark.parametrize("provider", ["azure", "google", "groq", "mistral", "openai", "vertex"])
+def test_embedding_and_transcription_models_are_refused_a_chat(provider):
+    names = [name for name in load_manifest(provider).models if re.search(NO_CHAT, name)]
+    assert names
+    for name in names:
+        with pytest.raises(deltaic.Refusal, match="chat"):
+            deltaic.Client().plan(f"{provider}/{name}")
 
 
 def test_deepseek_always_gets_reasoning_with_a_tool_turn():
