@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deltaic import AsyncClient, Refusal, UsageError
 
-from . import openapi
-from .doors import native
+from . import inspector, openapi
+from .doors import files, jobs, native
 from .doors.embeddings import embeddings
 from .doors.front import FrontDoor
 from .exchange import BROKE
@@ -125,6 +125,10 @@ def create_app(client: AsyncClient | None = None, owner_secret: str | None = Non
         [
             *(Route(path, endpoint, methods=["POST"]) for path, endpoint in streaming.items()),
             route("GET", "/v1/stream/{request_id}", native.resume),
+            route("POST", "/v1/generate", jobs.generate),
+            route("GET", "/v1/jobs/{job_id}", jobs.follow_job),
+            route("POST", "/v1/jobs/{job_id}/cancel", jobs.cancel_job),
+            route("GET", "/v1/files/{file_id}", files.download),
             route("POST", "/v1/plan", native.plan),
             route("GET", "/v1/capabilities", native.capabilities),
             route("GET", "/v1/models", native.models),
@@ -132,6 +136,8 @@ def create_app(client: AsyncClient | None = None, owner_secret: str | None = Non
             route("POST", "/v1/messages/count_tokens", messages.count_tokens, messages),
             route("POST", "/v1/embeddings", embeddings, chat),
             route("GET", "/metrics", metrics),
+            route("GET", "/inspector/matrix", inspector.matrix),
+            *inspector.pages(),
             Route("/health", JSONResponse({"status": "ok"}), methods=["GET"]),
             Route("/ready", ready),
             Route("/openapi.json", JSONResponse(openapi.document()), methods=["GET"]),

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from deltaic import AsyncClient, AsyncStream, Plan, StreamError
+from deltaic import AsyncClient, AsyncStream, Plan, Response, StreamError
 from deltaic.plugin import HttpRequest, Request, transport_failure
 
 from . import passthrough
@@ -18,7 +18,7 @@ from .ledger import Demand, Ledger, Ticket
 from .metering import Bill, bill_for, input_tokens
 from .rejections import Rejection, Scrubber
 from .resume import Backlogs
-from .routing import Route, Router, Target
+from .routing import FlatPrice, Route, Router, Target
 from .sealing import Sealer
 from .settings import read_settings
 from .store import make_store
@@ -30,6 +30,7 @@ T = TypeVar("T")
 log = logging.getLogger("deltaic.gateway")
 
 _WRAP_UP_SECONDS = 3
+_FREE = FlatPrice(0)
 
 
 class Order(Struct, kw_only=True):
@@ -42,6 +43,8 @@ class Order(Struct, kw_only=True):
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What to pass through, by protocol or provider. `tools` holds hosted tools."""
     left_out: Sequence[str] = ()
+    job: bool = False
+    """It asks for an image or a video."""
 
 
 class Prepared(Struct, kw_only=True):
@@ -116,6 +119,8 @@ class Gateway:
         route, request = self.route(visit, order.model), order.request
         if self.settings.log_prompts:
             visit.prompt = {"system": request.system, "messages": request.messages}
+        if order.job:
+            route = route.for_jobs()
         rules = route.settings
         if request.max_tokens is not None and request.max_tokens < 1:
             raise Rejection(400, "`max_tokens` must be 1 or more.")
@@ -169,6 +174,7 @@ class Gateway:
         open_stream: Callable[[int | None], AsyncStream],
         writer: Writer,
         left_out: Callable[[Plan], Sequence[str]] = lambda plan: (),
+        bill: Callable[[Response], Bill] | None = None,
     ) -> None:
         """Admit, relay and settle any stream. `open_stream` gets the output limit of a budget."""
         exchange = None
@@ -181,12 +187,22 @@ class Gateway:
                 self._exchanges.add(exchange)
                 await exchange.relay()
                 if not exchange.unsent:
-                    visit.bill = bill_for(stream.response, demand.targets, demand.input_tokens)
+                    visit.bill = (
+                        bill(stream.response)
+                        if bill
+                        else bill_for(stream.response, demand.targets, demand.input_tokens)
+                    )
                     self.router.learn(stream.response.run.attempts)
             await exchange.finish()
         finally:
             if exchange:
                 self._exchanges.discard(exchange)
+
+    def paid_for(self, visit: Visit, model: str) -> Demand:
+        """For a request about a job that has been charged. Rates hold, but no budget bars it."""
+        if visit.key.budget is not None:
+            visit.key = replace(visit.key, budget=None)
+        return Demand([replace(self.router.target(model), price=_FREE)], 0, 0)
 
     @asynccontextmanager
     async def admitted(self, visit: Visit, demand: Demand) -> AsyncIterator[Ticket]:
@@ -241,6 +257,7 @@ class Gateway:
 
     async def _upkeep(self) -> None:
         while True:
+            self.telemetry.tasks.set(len(asyncio.all_tasks()))
             try:
                 await self.ledger.upkeep()
             except Exception:

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from deltaic import Event, Failure, Plan, Profile
+from deltaic import Cancellation, Event, Failure, Plan, Profile
 
+from .doors.jobs import GenerateRequest
 from .doors.native import StreamRequest
 
 Json = dict[str, Any]
@@ -30,8 +31,9 @@ def event_schema() -> Json:
 
 @cache
 def document() -> Json:
-    (event, request, plan, profile, failure), schemas = _schemas(
-        [Event, StreamRequest, Plan, Profile, Failure], "#/components/schemas/{name}"
+    (event, request, plan, profile, failure, generate, cancellation), schemas = _schemas(
+        [Event, StreamRequest, Plan, Profile, Failure, GenerateRequest, Cancellation],
+        "#/components/schemas/{name}",
     )
     error = _reply("An error, or a refusal with its reasons.", _object(error=failure))
     events = {
@@ -39,6 +41,8 @@ def document() -> Json:
         "content": {"text/event-stream": {"schema": event}},
     }
     last_event = _parameter("Last-Event-ID", "header", required=False)
+    job = _parameter("job_id", "path")
+    file = {"description": "The file. A download that fails has no end.", "content": {"*/*": {}}}
     profiles = _object(model={"type": "string"}, targets={"type": "array", "items": profile})
 
     def operation(summary: str, ok: Json, *parameters: Json, body: Json | None = None) -> Json:
@@ -56,6 +60,14 @@ def document() -> Json:
             "get": operation(
                 "Resume a stream", events, _parameter("request_id", "path"), last_event
             )
+        },
+        "/v1/generate": {"post": operation("Make an image or a video", events, body=generate)},
+        "/v1/jobs/{job_id}": {"get": operation("Follow a job that this key made", events, job)},
+        "/v1/jobs/{job_id}/cancel": {
+            "post": operation("Ask the provider to stop a job", _reply("", cancellation), job)
+        },
+        "/v1/files/{file_id}": {
+            "get": operation("Download a job's result", file, _parameter("file_id", "path"))
         },
         "/v1/plan": {
             "post": operation("Plan a request, and send nothing", _reply("", plan), body=request)

@@ -9,8 +9,9 @@ from functools import lru_cache
 from time import monotonic
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from deltaic import AsyncClient, Attempt, DeltaicError, Price, SettingsError, price_of
+from deltaic import AsyncClient, Attempt, DeltaicError, Price, SettingsError, Usage, price_of
 from deltaic.plugin import Provider, read_table, suggest
 
 from .keys import Key
@@ -20,6 +21,16 @@ from .settings import PriceSettings, RouteSettings, Settings, read_route
 _FAILURES_BEFORE_REST = 3
 # Some protocols put a model's name in the URL's path.
 _MODEL = re.compile(r"(?!.*\.\.)[\w.:@+=/-]{1,256}", re.ASCII)
+
+
+class FlatPrice(Price):
+    """So many dollars, whatever was used."""
+
+    def __init__(self, dollars: float) -> None:
+        self._dollars = dollars
+
+    def cost(self, usage: Usage) -> float:
+        return self._dollars
 
 
 class Target(Struct, frozen=True):
@@ -33,6 +44,7 @@ class Target(Struct, frozen=True):
     """The operator gave the price, so it wins over a figure that the provider reports."""
     output_limit: int
     output_limit_known: bool
+    job_price: Price | None = None
 
 
 class Route(Struct, frozen=True):
@@ -41,6 +53,10 @@ class Route(Struct, frozen=True):
     name: str
     settings: RouteSettings
     targets: tuple[Target, ...]
+
+    def for_jobs(self) -> "Route":
+        """Priced by the job, since no count of tokens bounds what an image or a video costs."""
+        return replace(self, targets=tuple(replace(t, price=t.job_price) for t in self.targets))
 
 
 class Router:
@@ -57,19 +73,23 @@ class Router:
         for provider in self.providers.values():
             provider.check()
         self._prices: dict[str, Price] = {}
+        self._job_prices: dict[str, Price] = {}
         for model, table in settings.prices.items():
             place = f'[gateway.prices."{model}"]'
             own = read_table(table, PriceSettings, place)
             with _located(place):
-                name = self._target(model).name
-            self._prices[name] = Price.per_million(
-                own.input, own.output, own.cache_read, own.cache_write
-            )
+                name = self.target(model).name
+            if own.input is not None and own.output is not None:
+                self._prices[name] = Price.per_million(
+                    own.input, own.output, own.cache_read, own.cache_write
+                )
+            if own.job is not None:
+                self._job_prices[name] = FlatPrice(own.job)
         self.routes: dict[str, Route] = {}
         for name, value in settings.routes.items():
             route = read_route(name, value)
             with _located(f"[gateway.routes] {name}"):
-                targets = tuple(map(self._target, route.targets or route.weights))
+                targets = tuple(map(self.target, route.targets or route.weights))
             self.routes[name] = Route(name, route, targets)
         self._routed = {each.name for route in self.routes.values() for each in route.targets}
         self._direct = lru_cache(maxsize=1024)(self._direct_route)
@@ -125,14 +145,14 @@ class Router:
             model in self._routed or rest in self._listed(name)
         ):
             return None
-        return Route("", RouteSettings(targets=(model,)), (self._target(model),))
+        return Route("", RouteSettings(targets=(model,)), (self.target(model),))
 
     def _listed(self, provider: str) -> list[str]:
         overridden = (each.partition("/") for each in self._client.settings.models)
         own = [model for name, _, model in overridden if name.lower() == provider]
         return [*self.providers[provider].manifest.models, *own]
 
-    def _target(self, name: str) -> Target:
+    def target(self, name: str) -> Target:
         profile = self._client.capabilities(name)
         if (provider := self.providers.get(profile.provider)) is None:
             raise SettingsError(f"there is no [providers.{profile.provider}] table.")
@@ -146,6 +166,7 @@ class Router:
             price_is_own=own is not None,
             output_limit=profile.output_limit,
             output_limit_known=profile.value("output_tokens") is not None,
+            job_price=self._job_prices.get(name),
         )
 
 

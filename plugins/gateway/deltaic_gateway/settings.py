@@ -37,12 +37,17 @@ class RouteSettings(_Table, frozen=True, kw_only=True):
 
 
 class PriceSettings(_Table, frozen=True, kw_only=True):
-    """US dollars for a million tokens."""
+    """US dollars for a million tokens, and for each `job` that makes an image or a video."""
 
-    input: Dollars
-    output: Dollars
+    input: Dollars | None = None
+    output: Dollars | None = None
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
+    job: Dollars | None = None
+
+    def __post_init__(self) -> None:
+        if (self.input, self.output).count(None) not in ((0,) if self.job is None else (0, 2)):
+            raise ValueError("A price takes both `input` and `output`, or `job`, or all three")
 
 
 class Settings(_Table, frozen=True, kw_only=True):

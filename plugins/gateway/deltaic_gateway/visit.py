@@ -75,7 +75,7 @@ class Visit:
         return body
 
     async def begin_stream(self) -> None:
-        await self._begin(200, _SSE_HEADERS)
+        await self.begin(200, _SSE_HEADERS)
 
     async def reply(
         self,
@@ -86,13 +86,13 @@ class Visit:
         headers: Headers = (),
     ) -> None:
         own = (b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body))
-        await self._begin(status, (*own, *headers))
+        await self.begin(status, (*own, *headers))
         await self.send({"type": "http.response.body", "body": body})
 
     async def reply_json(self, value: Mapping[str, Any]) -> None:
         await self.reply(encode_json(value))
 
-    async def _begin(self, status: int, headers: Headers) -> None:
+    async def begin(self, status: int, headers: Headers) -> None:
         self.status = status
         report = [
             (f"x-deltaic-{name}".replace("_", "-").encode(), _header_value(value))

@@ -134,7 +134,7 @@ class EventWriter(Writer):
             case Metadata():
                 return replace(event, drift=())
             case PartEnd():
-                return replace(event, part=self._sealer.sealed(event.part))
+                return replace(event, part=self._part(event.part))
             case Finish() | Error():
                 data = replace(event, response=self._response(event.response)).to_dict()
                 for name in ("run", "extensions"):
@@ -142,8 +142,11 @@ class EventWriter(Writer):
                 return data
         return event
 
+    def _part(self, part: Part) -> Part:
+        return self._sealer.sealed(part)
+
     def _response(self, response: Response) -> Response:
-        once = {id(part): self._sealer.sealed(part) for part in response.parts}
+        once = {id(part): self._part(part) for part in response.parts}
 
         def sealed(parts: Sequence[Part]) -> tuple[Any, ...]:
             return tuple(once[id(part)] for part in parts)
