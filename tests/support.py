@@ -46,7 +46,7 @@ class CannedServer:
     A reply is a `Canned`, its body, or a function from the `Seen` request to either.
     """
 
-    def __init__(self, *replies):
+    def __init__(self, *replies, tls=None):
         self.replies, self.requests = list(replies), []
         self.hung_up = threading.Event()
         owner = self
@@ -71,7 +71,9 @@ class CannedServer:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.handle_error = lambda *args: None
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def _reply(self, seen):
         self.requests.append(seen)

@@ -171,3 +171,17 @@ async def test_a_request_lost_on_a_kept_connection_goes_again_once(is_async):
 def test_a_plain_reply_that_is_cut_is_told_from_one_that_is_garbled(body, kind):
     *_, ending = deltaic.replay(body, protocol="openai-chat", content_type="application/json")
     assert ending.error.type == kind
+
+
+def test_a_second_instance_takes_its_types_options_unless_they_are_another_targets():
+    with serving(Canned(status=400), answer()) as (server, settings):
+        settings["providers"]["spare"] = table(server, type="openai")
+        options = {
+            "provider_options": {"openai": {"user": "al"}},
+            "provider_headers": {"openai": {"x-user": "al"}},
+        }
+        client = deltaic.Client(**settings)
+        client.complete(MODEL, "Hi", fallbacks=["spare/gpt-4.1"], **options)
+        client.complete("spare/gpt-4.1", "Hi", **options)
+    assert [seen.json.get("user") for seen in server.requests] == ["al", None, "al"]
+    assert [seen.headers.get("x-user") for seen in server.requests] == ["al", None, "al"]

@@ -143,6 +143,12 @@ def test_tools_come_from_functions_and_models():
         ({"tools": [deltaic.Tool("look")], "tool_choice": "lok"}, "Did you mean 'look'"),
         ({"tools": [deltaic.Tool("a", "", {"type": "objct"})]}, "tool 'a' is not a usable"),
         ({"schema": '{"type": "object"}'}, "parse it first"),
+        ({"schema": {"name": "a", "schema": {"type": "object"}}}, "itself"),
+        ({"schema": [int]}, "No JSON Schema can be made"),
+        ({"tools": [lambda: (yield)]}, "generator"),
+        ({"api_key": "sk-1"}, "client's `providers`"),
+        ({"messages": [Message("bot", "Hi")]}, r"messages\[0\].*'bot'"),
+        ({"messages": [Message.user("Go"), Message.assistant("Hi"), Message.user("")]}, "empty"),
         ({"messages": []}, "no message"),
         ({"messages": [{"role": "bot", "content": "Hi"}]}, r"messages\[0\].*'bot'"),
         ({"messages": [{"role": "user", "contents": "Hi"}]}, "Did you mean 'content'"),
@@ -158,3 +164,23 @@ def test_bad_input_is_named_before_anything_is_sent(arguments, message):
             **{"model": "fake/echo", "messages": "Hi", **arguments}
         )
     assert not fake.requests
+
+
+def test_tools_and_the_choice_of_one_are_read_in_the_official_sdks_forms():
+    class Tree(pydantic.BaseModel):
+        children: list["Tree"]
+
+    schema = {"type": "object", "properties": {"a": {}}}
+    tools = [
+        {"type": "function", "function": {"name": "a", "parameters": schema, "strict": None}},
+        {"name": "b", "input_schema": schema},
+        deltaic.Tool("c", parameters=Tree),
+    ]
+    for choice in ({"function": {"name": "c"}}, {"type": "tool", "name": "c"}, tools[2]):
+        request = deltaic.Client().turn("fake/echo", "Go", tools=tools, tool_choice=choice).request
+        assert request.tool_choice == "c"
+    assert [list(tool.parameters["properties"]) for tool in request.tools] == [
+        ["a"],
+        ["a"],
+        ["children"],
+    ]

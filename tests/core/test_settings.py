@@ -1,7 +1,24 @@
+import datetime
+import ipaddress
+import ssl
+
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 import deltaic
-from tests.core.helpers import KEY, MODEL, answer, serving
+from tests.core.helpers import (
+    KEY,
+    MODEL,
+    answer,
+    chunk,
+    collect,
+    endless,
+    every_client,
+    serving,
+    table,
+)
 from tests.support import ROOT, CannedServer
 
 
@@ -118,3 +135,43 @@ def test_settings_of_the_first_release_still_open():
     client = deltaic.Client(config=ROOT / "tests/core/stored/settings-1.toml")
     assert client.plan("eu/my-finetune").strategy("streaming") == "plain_request"
     assert (client.settings.retries, client.settings.limits.idle_seconds) == (1, 30)
+
+
+def certify(path, address):
+    """Write a key and a self-signed certificate, and return a server's context for them."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
+    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    path.write_bytes(certificate.public_bytes(pem) + private)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+@every_client
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2"])
+def test_a_certificate_must_be_trusted_and_name_the_host(kind, address, tmp_path, monkeypatch):
+    def failure():
+        return collect(kind, settings, MODEL, "Hi")[-1].error
+
+    stall = endless(b":\n\n", first=chunk(content="Half"), pause=30)
+    with CannedServer(stall, tls=certify(tmp_path / "cert.pem", address)) as server:
+        limits = {"idle_seconds": 0.05}
+        settings = {"providers": {"openai": table(server)}, "retries": 0, "limits": limits}
+        assert "CERTIFICATE_VERIFY_FAILED" in failure().detail
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        outcome = failure().type, len(server.requests)
+    assert outcome == (("timeout", 1) if address == "127.0.0.1" else ("connection_failed", 0))
+
+
+def test_certificates_that_cannot_be_read_are_named(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    providers = {"openai": table(server, base_url=server.url.replace("http", "https"))}
+    with pytest.raises(deltaic.SettingsError, match=r"absent\.pem"):
+        deltaic.Client(providers=providers).complete(MODEL, "Hi")

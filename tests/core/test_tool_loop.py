@@ -1,6 +1,10 @@
 import datetime
 import json
+import sqlite3
 import threading
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
 
 import anyio
 import pydantic
@@ -227,3 +231,46 @@ async def test_closing_the_client_while_a_tool_runs_is_an_error():
     with pytest.raises(deltaic.StreamError, match="client was closed") as raised:
         await client.run("fake/echo", "Go", tools=[stop]).result()
     assert "Outcome unknown" in raised.value.response.messages[-1].content[0].text
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_the_model_can_neither_see_nor_change_what_a_partial_binds(check):
+    async def orders(db: sqlite3.Connection, user: str, day: "datetime.date") -> str:
+        """List orders."""
+        return f"{user} {day.year}"
+
+    day = {"day": "2027-01-02"}
+    fake = Fake(calls(("orders", day), ("orders", day | {"user": "bo"})), "Done")
+    tools = [partial(orders, db=object(), user="al")]
+    plain, changed = results(run(fake, tools=tools, check_arguments=check))
+    [seen] = fake.requests[0].tools
+    assert (seen.description, list(seen.parameters["properties"])) == ("List orders.", ["day"])
+    assert (plain.content, changed.is_error) == ("al 2027", True)
+
+
+def test_a_callable_object_keeps_its_state():
+    @dataclass
+    class Counter:
+        total: int = 0
+
+        def __call__(self, step: int) -> None:
+            self.total += step
+
+    counters = Counter(), Counter()
+    for counter in counters:
+        run(Fake(calls(("Counter", {"step": 2})), "Done"), tools=[counter])
+    assert counters == (Counter(2), Counter(2))
+
+
+def test_a_tool_that_ran_is_never_reported_as_failed_for_what_it_returned():
+    values = {"path": PurePosixPath("/a"), "other": object()}
+    tools = [deltaic.Tool(name, handler=partial(values.get, name)) for name in values]
+    path, other = results(run(Fake(calls(("path", {}), ("other", {})), "Done"), tools=tools))
+    assert (path.content, other.is_error) == ("/a", False)
+    assert "The tool ran" in other.content
+
+
+def test_a_handler_cannot_change_the_call_in_the_history():
+    fake = Fake(calls(("act", {"items": [1]})), "Done")
+    run(fake, tools=[deltaic.Tool("act", handler=lambda items: items.clear())])
+    assert fake.requests[1].messages[1].content[0].arguments == {"items": [1]}

@@ -22,13 +22,21 @@ from .tools import ToolLike, read_schema, tool
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
+_ELSEWHERE = {
+    "api_key": "the client's `providers`",
+    "base_url": "the client's `providers`",
+    "timeout": "the client's `limits`",
+    "stream": "`client.stream` or `client.complete`",
+    "response_format": "`schema`",
+}
+"""The official SDKs' options that would be wrong, or leak, in `provider_options`."""
 
 
 class Steering(TypedDict, total=False):
     """The options that chat and media share."""
 
     protocol: str | None
-    require: Iterable[str]
+    require: Sequence[str] | set[str] | frozenset[str]
     on_missing: OnMissing
     fallbacks: Sequence[str]
     retries: int | None
@@ -169,12 +177,17 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are set, with shorthands spelled out."""
     known = Options.__annotations__
     for name in options.keys() - known:
-        hint = suggest(name, known) or " What only one provider has goes in `provider_options`."
+        hint = f" Use {_ELSEWHERE[name]}." if name in _ELSEWHERE else suggest(name, known)
+        hint = hint or " What only one provider has goes in `provider_options`."
         raise UsageError(f"There is no option {name!r}.{hint}")
     given = {name: value for name, value in options.items() if value is not None}
     for name in ("stop", "require", "fallbacks"):
         if isinstance(given.get(name), str):
             given[name] = (given[name],)
+    if "tool_choice" in given:
+        match given["tool_choice"]:
+            case {"function": {"name": str(name)}} | {"name": str(name)} | Tool(name):
+                given["tool_choice"] = name
     if given.get("reasoning") == "none":
         given["reasoning"] = False
     if not isinstance(given.get("tools", ()), Iterable) or isinstance(given.get("tools"), Mapping):

@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from deltaic_capabilities import UsageError
 
-from .._contract.messages import Message
+from .._contract.messages import Message, Role
 from .._contract.parts import (
     Call,
     CallResult,
@@ -20,20 +20,27 @@ from .._contract.parts import (
     Text,
 )
 
+_ROLES = get_args(Role)
+
 
 def tidy(system: Any, messages: Iterable[Message]) -> tuple[list[Text], list[Message]]:
     """Gather the leading system text, and put one result straight after each call."""
     builder = _Builder()
     if system:
         builder.add(Message("system", system))
+    role = None
     for position, message in enumerate(messages):
         try:
+            if (role := message.role) not in _ROLES:
+                raise UsageError(f"The role is {role!r}, not one of {', '.join(_ROLES)}.")
             builder.add(message)
         except UsageError as error:
             raise UsageError(f"messages[{position}]: {error}") from None
     builder.end_round()
     if not builder.messages:
         raise UsageError("There is no message to answer.")
+    if role == "user" and builder.messages[-1].role == "assistant":  # It would become a prefill.
+        raise UsageError("The last message is empty, so there is nothing to answer.")
     return builder.system, builder.messages
 
 

@@ -111,7 +111,7 @@ class Planner:
             )
         options: dict[str, Any] = {}
         headers: dict[str, str] = {}
-        for name in dict.fromkeys((protocol.name, target.manifest.provider, target.name)):
+        for name in _addressees(ask, planned):
             if extra := ask.choices.provider_options.get(name):
                 options = merged(options, extra) if options else extra
             headers |= {k.lower(): v for k, v in ask.choices.provider_headers.get(name, {}).items()}
@@ -204,6 +204,19 @@ class Planner:
                 "provider_options and provider_headers are keyed by provider or protocol, and "
                 f"{name!r} is neither.{suggest(name, known)}"
             )
+
+
+def _addressees(ask: Ask, planned: Planned) -> Iterable[str]:
+    """The keys of the `provider_options` and `provider_headers` that are for this target."""
+    protocol, kind, name = (
+        planned.protocol.name,
+        planned.target.manifest.provider,
+        planned.target.name,
+    )
+    # A second instance takes its type's options, unless that name is another target of this call.
+    if kind == name or any(split(each)[0] == kind for each in (ask.model, *ask.choices.fallbacks)):
+        return protocol, name
+    return protocol, kind, name
 
 
 def _offer(offer: tuple[Strategy, Callable[[Request], Request]]) -> tuple[Strategy, Rewrite]:

@@ -39,7 +39,7 @@ def replay(
         redact=str if include_raw else None,
     )
     assembler = unplanned_assembler("replay", protocol, Expected(), limits)
-    return _events([chunks] if isinstance(chunks, bytes) else chunks, reader, assembler)
+    return _events([chunks] if isinstance(chunks, bytes | bytearray) else chunks, reader, assembler)
 
 
 def unplanned_assembler(

@@ -112,7 +112,9 @@ class ToolLoop(Flow):
         if failure := last.error if isinstance(last, events.Error) else self._failure:
             self._out.emit(events.Error, error=failure, response=self._response(None))
         else:
-            raw = last.raw_finish_reason if last and last.finish_reason == self._reason else None
+            raw = None
+            if isinstance(last, events.Finish) and last.finish_reason == self._reason:
+                raw = last.raw_finish_reason
             response = self._response(self._reason)
             self._out.emit(
                 events.Finish, finish_reason=self._reason, raw_finish_reason=raw, response=response

@@ -1,8 +1,10 @@
 """Runs the handlers of committed calls, and remembers how far each one got."""
 
 import inspect
+import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -51,7 +53,7 @@ class ToolRunner:
 
     async def _run_one(self, call: Call, here: bool = False) -> None:
         handler = self._handler(call)
-        work = partial(handler, **call.arguments)
+        work = partial(handler, **deepcopy(call.arguments))  # The history holds the original.
         self._started.add(call.id)
         try:
             if here or is_async(handler):
@@ -60,10 +62,17 @@ class ToolRunner:
                 value = await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
             if inspect.isawaitable(value):
                 value = anyio.run(_awaited, value) if here else await value
-            result = CallResult(call.id, result_content(value), name=call.name)
+            result = CallResult(call.id, _content(value), name=call.name)
         except Exception as error:
             result = CallResult(call.id, f"{type(error).__name__}: {error}", True, call.name)
         self._results[call.id] = result
+
+
+def _content(value: Any) -> Any:
+    try:
+        return result_content(os.fspath(value) if isinstance(value, os.PathLike) else value)
+    except TypeError as error:  # Told that the call failed, the model would make it again.
+        return f"The tool ran, but what it returned is left out: {error}"
 
 
 async def _awaited(value: Any) -> Any:

@@ -226,8 +226,13 @@ def _headers(response: httpx.Response) -> dict[str, str]:
     return {k.decode("latin-1").lower(): v.decode("latin-1") for k, v in response.headers.raw}
 
 
+def _words(error: BaseException | None) -> str:
+    """Under trio, only an error far down the chain says that a certificate was refused."""
+    return (str(error) or _words(error.__cause__ or error.__context__)) if error else ""
+
+
 def _explain(error: Exception) -> Failure:
-    detail = str(error) or type(error).__name__
+    detail = _words(error) or type(error).__name__
     # The aiohttp transport also reports a connection that was lost later as a ConnectError.
     causes = [kind.__name__ for kind in type(error.__cause__).__mro__]
     lost = "ClientError" in causes and "ClientConnectorError" not in causes
