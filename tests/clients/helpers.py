@@ -97,10 +97,10 @@ def opencode():
     return Client("opencode", "anthropic-messages", run, call)
 
 
-def ai_sdk(door, protocol):
+def ai_sdk(door, protocol, *more):
     def run(seat):
         program = shutil.copy(PROGRAMS / "ai_sdk.mjs", seat.installed)  # Beside its packages.
-        return seat.run("node", program, door, seat.base_url, "smart")
+        return seat.run("node", program, door, seat.base_url, "smart", *more)
 
     return Client(f"ai-sdk-{door}", protocol, run, ScriptedCall("write_note", {"text": NOTE}))
 

@@ -9,7 +9,7 @@ import pytest
 
 from deltaic import Call, CallResult
 from deltaic.testing import Reply, Simulator
-from tests.clients.helpers import CLIENTS, NOTE, Seat
+from tests.clients.helpers import CLIENTS, NOTE, Seat, ai_sdk
 from tests.clients.settings import write_settings
 from tests.gateway.helpers import in_process
 
@@ -95,4 +95,11 @@ def test_a_broken_stream_is_an_error_and_runs_no_tool(converse, tmp_path, client
     assert status != 0, output
     assert "ended before the provider said" in output
     assert not (tmp_path / "folder/note.txt").exists()
-    assert len(turns) <= 10
+    assert len(turns) <= 2  # Codex is allowed one retry.
+
+
+def test_the_ai_sdk_is_told_which_setting_its_second_turn_needs(converse):
+    client = ai_sdk("responses", "openai-responses", "store")
+    status, output, turns = converse(client, "gemini", lambda _: Reply("I will.", [client.call]))
+    assert (status, len(turns)) == (1, 1)
+    assert "providerOptions.openai.store=false" in output
