@@ -11,6 +11,7 @@ import pydantic
 import pytest
 
 import deltaic
+from deltaic.plugin import provider_failure
 from deltaic.testing import Fake, Reply, ScriptedCall
 from tests.core.helpers import collect, every_client
 
@@ -274,3 +275,20 @@ def test_a_handler_cannot_change_the_call_in_the_history():
     fake = Fake(calls(("act", {"items": [1]})), "Done")
     run(fake, tools=[deltaic.Tool("act", handler=lambda items: items.clear())])
     assert fake.requests[1].messages[1].content[0].arguments == {"items": [1]}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "last", [provider_failure("No", status=s, retry_after=50) for s in (400, 429)]
+)
+async def test_a_cancel_while_a_turns_connection_closes_ends_the_run_at_once(last):
+    class Closing(Fake):
+        async def stream(self, turn, link):
+            try:
+                yield [last]
+            finally:
+                stream.cancel()
+
+    stream = deltaic.AsyncClient(providers={"fake": Closing()}).run("fake/echo", "Go")
+    with anyio.fail_after(20):
+        assert (await stream.result()).finish_reason == "cancelled"

@@ -96,6 +96,8 @@ class ToolLoop(Flow):
             async with aclosing(self._turn.batches(link)) as batches:
                 async for batch in batches:
                     yield batch
+            if link.closed:  # A cancel came while the turn's connection was closing.
+                raise Interrupted
             self._approvals = {}  # A decision covers the call that was shown, not a later namesake.
             reason = self._end_turn(self._turn)
             if not self._unanswered:

@@ -62,7 +62,7 @@ class Network(ABC):
     def _round(self) -> None:
         now = monotonic()
         for link in tuple(self.waiting):
-            if link.deadline <= now:
+            if link.deadline <= now or link.closed:  # It may have been closed between two waits.
                 link.interrupt()
         self.patrolling = False
         if self.waiting:
