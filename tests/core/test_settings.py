@@ -137,6 +137,24 @@ def test_settings_of_the_first_release_still_open():
     assert (client.settings.retries, client.settings.limits.idle_seconds) == (1, 30)
 
 
+@pytest.mark.parametrize(
+    ("quirks", "message"),
+    [
+        ({"max_token_field": "max_tokens"}, r"openai\.quirks.*Did you mean 'max_tokens_field'"),
+        ({"thinking_off": "disabled"}, "no quirk 'thinking_off'.*seed_field"),
+        ({"seed_field": "sead"}, "`seed_field` is wrong"),
+    ],
+)
+def test_a_mistake_in_a_quirk_is_named(quirks, message):
+    with pytest.raises(deltaic.SettingsError, match=message):
+        deltaic.Client(providers={"openai": {"quirks": quirks}}).plan(MODEL)
+
+
+def test_a_quirk_from_a_variable_has_its_type(monkeypatch):
+    monkeypatch.setenv("DELTAIC_PROVIDERS__OPENAI__QUIRKS__MISSING_REASON_IS_CUT", "False")
+    assert deltaic.Client().capabilities(MODEL).quirks["missing_reason_is_cut"] is False
+
+
 def certify(path, address):
     """Write a key and a self-signed certificate, and return a server's context for them."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)

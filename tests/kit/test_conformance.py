@@ -32,6 +32,10 @@ AUTHORIZE = """plugin_api = 1
 FAULTY = {
     # The file, its change, the check that must fail, and words of the failure.
     "false-claim": (PROTOCOL, '"stop": list(request.stop),', "", "claims", "claims `stop`"),
+    "unread-quirk": (
+        "manifests/unread-quirk.toml", "[[defaults]]", "[[defaults]]\nquirks = { call_id = '.' }",
+        "manifest", "Did you mean 'call_ids'",
+    ),
     "lost-results": (PROTOCOL, '"text": part.text, ', "", "claims", "claims `tools`"),
     "invented-finish": (
         DECODER, "    def whole(",

@@ -1,7 +1,8 @@
 """A protocol is a wire format. It builds requests and decodes replies, and does no I/O."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .._decoding.decoder import Decoder
 from .._decoding.framing import SSE, Framer
@@ -24,6 +25,8 @@ class Protocol(ABC):
     """The capabilities that it has no way to ask for, whatever the provider and the model."""
     call_ids: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
     """The call ids that it accepts. Others are rewritten. The quirk `call_ids` overrides it."""
+    quirks: ClassVar[Mapping[str, Any]] = {}
+    """The type of each quirk that it reads from `turn.quirks`. Nobody can set any other."""
     sdk_items: ClassVar[str | None] = None
     """A regular expression for `module.Class` of its official SDK's stream items, for `wrap`."""
 

@@ -53,6 +53,8 @@ class Provider:
     plugin_api: ClassVar[int]
     """The version of this API that the plugin was written for."""
     Settings: ClassVar[type[ProviderSettings]] = ProviderSettings
+    quirks: ClassVar[Mapping[str, Any]] = {}
+    """The type of each quirk that it reads, beyond those of its protocols."""
 
     def __init__(self, name: str, manifest: Manifest, settings: ProviderSettings) -> None:
         self.name, self.manifest, self.settings = name, manifest, settings

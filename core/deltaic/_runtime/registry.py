@@ -28,6 +28,7 @@ from .._plugins import hints, loader
 from .._plugins.inprocess import IN_PROCESS
 from .._plugins.protocol import Protocol
 from .._plugins.provider import Provider
+from .quirks import read_quirks
 from .settings import Settings, provider_settings
 
 T = TypeVar("T")
@@ -48,6 +49,10 @@ class Target:
         self.ledger = Ledger(store, f"{name}:{self.manifest.provider}", self._basis)
         self.described: dict[str, Layer] = {}
         """What the endpoint said of each model that it was asked about."""
+        self.quirks = provider.settings.quirks
+        if self.quirks:
+            place = f"[providers.{name}.quirks]"
+            self.quirks = read_quirks(self.quirks, [type(provider), *self._installed()], place)
 
     @cached_property
     def manifest_digest(self) -> str:
@@ -69,12 +74,16 @@ class Target:
 
     def able(self, task: str) -> list[Protocol]:
         """The installed protocols that could carry a task, whatever the settings say."""
+        usable = self._installed()
+        return [each for each in usable if task in each.serves] or usable[:1]
+
+    def _installed(self) -> list[Protocol]:
         default, *others = self.manifest.protocols
         usable = [_protocol(default)]
         for name in others:
             with suppress(PluginError):  # Only the default protocol has to be installed.
                 usable.append(_protocol(name))
-        return [each for each in usable if task in each.serves] or usable[:1]
+        return usable
 
     def _spoken(self, name: str) -> Protocol:
         if name not in (names := self.manifest.protocols):
@@ -185,7 +194,7 @@ class Registry:
             or model in target.described
             or bool(target.ledger.findings(model))
         )
-        return replace(profile, listed=listed, quirks=profile.quirks | settings.quirks)
+        return replace(profile, listed=listed, quirks=profile.quirks | target.quirks)
 
     def _layers(
         self, target: Target, model: str, protocol: Protocol, findings: bool

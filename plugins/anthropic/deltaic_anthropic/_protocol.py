@@ -19,6 +19,12 @@ class Messages(Protocol):
     """Anthropic's wire format, which Vertex, llama.cpp, Ollama and LM Studio also speak."""
 
     plugin_api = 1
+    quirks = {
+        "thinking_types": list[str],
+        "thinking_off": str,
+        "unsigned_thinking": bool,
+        "system_role": bool,
+    }
     sdk_items = r"anthropic\.(types|lib\.streaming)\."
     lacks = frozenset(
         {"json_mode", "guided_schema", "penalties", "seed", "audio_input", "video_input"}

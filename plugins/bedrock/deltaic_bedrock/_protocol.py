@@ -25,6 +25,13 @@ class Converse(Protocol):
     """Bedrock's wire format for every model that it hosts."""
 
     plugin_api = 1
+    quirks = {
+        **dict.fromkeys(("reasoning_on", "reasoning_off", "tools_off"), dict),
+        **dict.fromkeys(("effort_field", "budget_field", "top_k_field"), str),
+        **dict.fromkeys(
+            ("needs_output_limit", "signed_reasoning", "cache_tools", "result_status"), bool
+        ),
+    }
     lacks = frozenset(
         {"tool_search", "serial_tools", "json_mode", "guided_schema", "penalties", "seed"}
     )

@@ -11,6 +11,7 @@ from ._describe import Description
 
 class Compatible(Provider):
     plugin_api = 1
+    quirks = {"describe": dict}
 
     def __init__(self, name: str, manifest: Manifest, settings: ProviderSettings) -> None:
         super().__init__(name, manifest, settings)

@@ -87,6 +87,7 @@ class Queue(JobProtocol):
     """
 
     plugin_api = 1
+    quirks = {"argument_names": dict[str, str], "duration_format": str}
     serves = frozenset(TASKS)
     handles = r"[\w.-]+(/[\w.-]+)*/requests/[\w-]+"
 

@@ -49,6 +49,7 @@ class Generations(JobProtocol):
     """It reads one quirk, `parameter_names`: a model's own name for a parameter."""
 
     plugin_api = 1
+    quirks = {"parameter_names": dict[str, str]}
     serves = frozenset(TASKS) - {"image-edit"}
 
     def build(self, turn: Turn) -> HttpRequest:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from ..._contract.errors import SettingsError
 from ..._plugins import loader
 from ..._plugins.inprocess import IN_PROCESS
+from ..._runtime.quirks import read_quirks
 from .subject import Problem, Subject
 
 
 def check_manifest(subject: Subject) -> Iterator[Problem]:
-    """The manifest is complete, and its protocols are installed."""
+    """The manifest is complete, its protocols are installed, and its quirks are read."""
     manifest, file = subject.manifest, f"manifests/{subject.name}.toml"
     if manifest.provider != subject.name:
         yield Problem(
@@ -25,9 +27,8 @@ def check_manifest(subject: Subject) -> Iterator[Problem]:
             f"Its protocols are {list(manifest.protocols)}, which do not fit its class.",
             f'A LocalProvider, and no other, says protocols = ["{IN_PROCESS.name}"].',
         )
-    elif not subject.local:
-        for name in manifest.protocols:
-            loader.load_protocol(name)
+    else:
+        yield from _unread_quirks(subject, file)
     if (address := manifest.endpoint.base_url or "").startswith("http://") and (
         manifest.endpoint.key_required
     ):
@@ -35,3 +36,14 @@ def check_manifest(subject: Subject) -> Iterator[Problem]:
             f"By default the key is sent unencrypted, to {address}.",
             f"Give an https:// base_url in {file}, or set key_required = false for a local server.",
         )
+
+
+def _unread_quirks(subject: Subject, file: str) -> Iterator[Problem]:
+    names = () if subject.local else subject.manifest.protocols
+    protocols = {name: loader.load_protocol(name) for name in names}
+    for rule in subject.manifest.rules:
+        readers = [p for name, p in protocols.items() if name in (rule.protocols or names)]
+        try:
+            read_quirks(rule.quirks, (subject.plugin, *readers), file)
+        except SettingsError as error:
+            yield Problem(str(error), "Correct it, or declare it in its reader's `quirks`.")

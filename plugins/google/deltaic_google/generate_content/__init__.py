@@ -1,5 +1,7 @@
 """The `gemini` protocol: generateContent, as the Gemini API and Vertex serve it."""
 
+from typing import Literal
+
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
 from ._reply import ContentDecoder
@@ -17,6 +19,11 @@ class GenerateContent(Protocol):
     """
 
     plugin_api = 1
+    quirks = {
+        "thinking": Literal["level", "budget"],
+        "effort_budgets": dict[str, int],
+        "media_after_results": bool,
+    }
     # Labels are not request metadata: Google refuses a request over a capital letter in one.
     lacks = frozenset({"serial_tools", "tool_search", "prompt_cache", "metadata"})
     sdk_items = r"google\.genai\.types\.GenerateContentResponse"

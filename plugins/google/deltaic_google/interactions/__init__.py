@@ -16,6 +16,7 @@ class Interactions(Protocol):
     """
 
     plugin_api = 1
+    quirks = {"effort_budgets": dict[str, int], "system_steps": bool}
     lacks = frozenset(
         {"serial_tools", "reasoning_off", "top_k", "penalties", "prompt_cache", "metadata"}
     )

@@ -1,7 +1,10 @@
 """The Chat Completions protocol, as OpenAI and every compatible host speak it."""
 
+from typing import get_type_hints
+
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
+from ._quirks import ChatQuirks
 from ._reply import ChatDecoder
 from ._request import build_body
 
@@ -10,6 +13,7 @@ class Chat(Protocol):
     """`openai-chat`. A manifest steers its requests with `ChatQuirks`."""
 
     plugin_api = 1
+    quirks = get_type_hints(ChatQuirks)
     lacks = frozenset({"tool_search"})
     call_ids = r"[A-Za-z0-9_.:-]{1,64}"
     sdk_items = r"openai\.types\.chat\."

@@ -2,6 +2,7 @@
 
 from deltaic.plugin import Decoder, HttpRequest, Protocol, Server, Turn
 
+from ..chat import Chat
 from ._reply import ResponsesDecoder
 from ._request import build_body
 
@@ -10,6 +11,7 @@ class Responses(Protocol):
     """`openai-responses`. Its one quirk is `cache_marker`, as in `ChatQuirks`."""
 
     plugin_api = 1
+    quirks = {"cache_marker": Chat.quirks["cache_marker"]}
     lacks = frozenset({"stop", "seed", "penalties", "top_k", "video_input"})
     sdk_items = r"openai\.types\.responses\."
 
