@@ -118,7 +118,10 @@ class Server(ABC):
 
     @abstractmethod
     def parse(self, path: str, body: bytes) -> Inbound:
-        """Read a request. Raise `UsageError` or `msgspec.DecodeError`, naming the bad field."""
+        """Read a request. Raise `UsageError` or `msgspec.DecodeError`, naming the bad field.
+
+        Start with `decode_request(body)`, after which `msgspec.convert` raises nothing else.
+        """
 
     @abstractmethod
     def encoder(self, inbound: Inbound, reply_id: str, model: str) -> Encoder: ...
