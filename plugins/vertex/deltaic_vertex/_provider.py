@@ -78,7 +78,8 @@ class Vertex(Provider):
             raise self._no_project()
 
     def adapt(self, turn: Turn, request: HttpRequest) -> None:
-        version, gemini = turn.profile.api_version or "", turn.protocol.name == "gemini"
+        version = turn.profile.api_version or ""
+        gemini = turn.protocol.name != "anthropic-messages"  # Veo has Gemini's paths.
         if bool(_PATH_VERSION.fullmatch(version)) != gemini:
             raise SettingsError(
                 f"[providers.{self.name}]: {version!r} is not an api_version of "
