@@ -50,6 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--streams", type=int, default=100_000, help="the length of each soak")
     parser.add_argument("--peers", type=Path, help="an environment with litellm and tensorzero")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     given = parser.parse_args()
@@ -68,7 +69,7 @@ def main() -> None:
             "gateway": lambda: gateway.targets(url, given.rounds, given.peers, folder),
             "variants": lambda: gateway.variants(url, given.rounds, folder),
             "media": lambda: media.saving(folder),
-            "soak": lambda: soak.run(url, folder),
+            "soak": lambda: soak.run(url, folder, given.streams),
         }
         for name in given.sections or SECTIONS:
             figures = list(sections[name]())

@@ -52,15 +52,15 @@ def frames(answer: Scenario, server: Server, inbound: Inbound | None = None) -> 
     return writes
 
 
-def render(path: str, body: bytes) -> tuple[list[bytes], float]:
+def render(path: str, body: bytes) -> tuple[list[bytes], Scenario]:
     _, name, protocol, _ = path.split("/", 3)
     answer, server = scenario(name), server_of(protocol)
-    writes = frames(answer, server, server.parse(path, body))
+    writes = frames(answer, server, server.parse(path, body))[: -1 if answer.cut else None]
     chunks = [b"%x\r\n%b\r\n" % (len(w), w) for w in (writes if answer.gap else [b"".join(writes)])]
     head = f"HTTP/1.1 200 OK\r\ncontent-type: {server.content_type}\r\ntransfer-encoding: chunked"
     chunks[0] = head.encode() + b"\r\n\r\n" + chunks[0]
-    chunks[-1] += b"0\r\n\r\n"
-    return chunks, answer.gap
+    chunks[-1] += b"" if answer.cut else b"0\r\n\r\n"
+    return chunks, answer
 
 
 async def converse(head: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -84,7 +84,7 @@ async def converse(head: bytes, reader: asyncio.StreamReader, writer: asyncio.St
 
 
 async def serve(listener: socket.socket) -> None:
-    rendered: dict[str, tuple[list[bytes], float]] = {}
+    rendered: dict[str, tuple[list[bytes], Scenario]] = {}
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, ConnectionError, RuntimeError):
@@ -97,11 +97,13 @@ async def serve(listener: socket.socket) -> None:
                 path = head.split(maxsplit=2)[1].decode()
                 if path not in rendered:
                     rendered[path] = render(path, body)
-                (first, *rest), gap = rendered[path]
+                (first, *rest), played = rendered[path]
                 writer.write(first)
                 for chunk in rest:
-                    await asyncio.sleep(gap)
+                    await asyncio.sleep(played.gap)
                     writer.write(chunk)
+                if played.cut:
+                    break
         writer.close()
 
     await (await asyncio.start_server(answer, sock=listener, backlog=8192)).serve_forever()

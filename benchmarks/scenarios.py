@@ -13,6 +13,8 @@ class Scenario:
     """Each call's arguments, which are sent in 20-byte fragments."""
     gap: float = 0
     """Seconds between deltas. With none, the whole body is one write."""
+    cut: bool = False
+    """The connection closes in place of the last delta."""
 
     @property
     def outcome(self) -> tuple[str, list[object]]:
@@ -31,6 +33,7 @@ def arguments(size: int) -> str:
 def scenario(name: str) -> Scenario:
     return {
         "short": lambda: Scenario(words(5)),
+        "cut": lambda: Scenario(words(5), cut=True),
         "burst": lambda: Scenario(words(1000)),
         "paced": lambda: Scenario(words(100), gap=0.05),
         "held": lambda: Scenario(words(12), gap=1),
