@@ -21,7 +21,14 @@ from ._contract.errors import (
     provider_failure,
     transport_failure,
 )
-from ._contract.json import ANY_JSON, decode_json, encode_json, nests_deeper, to_builtins
+from ._contract.json import (
+    ANY_JSON,
+    decode_json,
+    encode_json,
+    escape_line_breaks,
+    nests_deeper,
+    to_builtins,
+)
 from ._contract.messages import read_messages
 from ._contract.parts import Cache, media_class
 from ._contract.request import TOOL_MODES, Effort, Pause, Request, Schema
@@ -113,6 +120,7 @@ __all__ = [
     "decode_request",
     "echoed",
     "encode_json",
+    "escape_line_breaks",
     "hookimpl",
     "http_failure",
     "installed",

@@ -140,3 +140,11 @@ def test_a_redirect_is_not_followed(kind):
         with serving(redirect) as (_, settings):
             assert collect(kind, settings, MODEL, "Hi")[-1].error.status == 307
     assert not other.requests
+
+
+@pytest.mark.parametrize("character", ["\x85", "\u2028", "\u2029"])
+def test_forwarded_events_hold_no_line_break_of_unicodes(character):
+    client = deltaic.Client(providers={"fake": Fake(Reply(f"a{character}b"))})
+    text = b"".join(client.stream("fake/echo", "Hi").sse()).decode()
+    assert character not in text
+    assert ascii(character)[-3:-1] in text

@@ -60,6 +60,14 @@ def encode_json(value: object) -> bytes:
         return valid_unicode(text).encode()
 
 
+def escape_line_breaks(data: bytes) -> bytes:
+    """JSON without the characters at which httpx and `str.splitlines` end a line, unlike SSE."""
+    if data.isascii():
+        return data
+    data = data.replace(b"\xc2\x85", rb"\u0085")
+    return data.replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")
+
+
 def to_builtins(value: object) -> Any:
     return msgspec.to_builtins(value, enc_hook=_encode_other)
 

@@ -32,6 +32,8 @@ from .verdicts import CallJudge, judge_answer
 
 _GOOD = ("stop", "tool_calls")
 _NO_USAGE = Usage()
+_KEPT_OF_A_FLOOD = 4_000_000
+"""Characters. To join and encode all of an answer that broke a limit would take gigabytes."""
 _COUNTS = range(2**53)
 """Any other number is no count of tokens, and would break the sums that are made of it."""
 
@@ -130,6 +132,8 @@ class Assembler:
         reason = pause_as if reason == "pause" else reason
         if not failure and not cancelled:
             self.content.close_all()
+        if failure and failure.type == "limit_exceeded":
+            self.content.shed(_KEPT_OF_A_FLOOD)
         if failure or cancelled:
             bad = "an error" if failure else "a cancel"
         else:

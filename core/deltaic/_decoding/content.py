@@ -16,6 +16,8 @@ from .signals import CallDelta, Close, Opaque, Open, TextDelta, Whole
 
 _TEXT_KINDS = ("text", "reasoning")
 CALL_KINDS = ("call", "client_action")
+_PIECE_BYTES = 64
+"""What Python adds to each string that it holds."""
 
 
 class Content:
@@ -35,7 +37,7 @@ class Content:
         }
         self.drafts: list[Draft] = []
         self.size = 0
-        """Grows with every piece of content, so it also tells whether any has arrived."""
+        """About the memory that the content takes. It also tells whether any has arrived."""
 
     def text(self, signal: TextDelta) -> None:
         text, channel = signal.text, self._channels[signal.channel]
@@ -46,7 +48,7 @@ class Content:
         if draft is None or draft.channel != channel:
             kind = "reasoning" if channel == "reasoning" else "text"
             draft = self._start(signal.key, kind, channel)
-        self.size += len(text)
+        self.size += (len(text) if plain else self._wide_size(text)) + _PIECE_BYTES
         if (plain and not draft.half) or (text := draft.mend(text)):
             draft.pieces.append(text)
             # This is `Emitter.emit`, spelled out: passing keywords on would double the cost.
@@ -74,7 +76,8 @@ class Content:
         if draft is None or draft.kind != "call":
             draft = self._start(signal.key, "call", name=name)
         draft.id, draft.name = id_ or draft.id, name or draft.name
-        self.size += len(text)
+        if text:
+            self.size += (len(text) if plain else self._wide_size(text)) + _PIECE_BYTES
         self._add_arguments(draft, text if plain and not draft.half else draft.mend(text))
 
     def open(self, signal: Open) -> None:
@@ -129,6 +132,11 @@ class Content:
         for key in list(self._open):
             self._close(key)
 
+    def shed(self, room: int) -> None:
+        """Keep only the first `room` characters of the parts' text and arguments."""
+        for draft in self.drafts:
+            room -= draft.shorten(room)
+
     def _start(
         self, key: Hashable, kind: str, channel: Any = None, name: str | None = None
     ) -> Draft:
@@ -154,6 +162,13 @@ class Content:
                 None if draft.state is None else State(self._issuer, draft.state)
             )
             self._out.emit(PartEnd, index=draft.index, part=draft.part)
+
+    def _wide_size(self, text: str) -> int:
+        """One wide character makes a string take four bytes for each, and joining copies it."""
+        size, limit = 8 * len(text), self._limits.response_bytes
+        if size > limit:  # Even to pass it on would take too much.
+            raise StreamError(over_limit("The response", "response_bytes", limit))
+        return size
 
     def _add_arguments(self, draft: Draft, text: str) -> None:
         if text:

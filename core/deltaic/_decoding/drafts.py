@@ -48,6 +48,18 @@ class Draft:
             self.pieces = ["".join(self.pieces)]
         return self.pieces[0]
 
+    def shorten(self, most: int) -> int:
+        """Cut the text to `most` characters without joining it first, and say how many are left."""
+        kept: list[str] = []
+        room = most
+        for piece in self.pieces:
+            if len(piece) > room:
+                self.pieces, self.part = [*kept, piece[:room]], None
+                return most
+            kept.append(piece)
+            room -= len(piece)
+        return most - room
+
     def as_part(self, state: State | None = None) -> Part:
         """The part as far as it has come."""
         if self.kind == "reasoning":

@@ -1,7 +1,7 @@
 """Checks JSON against the caller's schemas, with no network and in bounded time."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -9,10 +9,12 @@ import msgspec
 from deltaic_capabilities import Feature, UsageError, features
 
 from .._contract.json import ANY_JSON, encode_json, nests_deeper
+from .references import KEYWORDS, counted, steps_left
 
 _MAX_DEPTH = 128
 _MAX_CACHED_BYTES = 65_536
 _MAX_BACKTRACKING = 100_000
+_MAX_EXPLAINING_STEPS = 2000
 
 
 class Validator:
@@ -24,13 +26,14 @@ class Validator:
         if nests_deeper(source, _MAX_DEPTH):
             raise ValueError(f"it nests more than {_MAX_DEPTH} deep")
         self._schema = ANY_JSON.decode(source)
-        self._compiled = jsonschema_rs.validator_for(
-            self._schema,
+        self._compile = partial(
+            jsonschema_rs.validator_for,
             offline=True,
             validate_formats=check_formats,
             mask="the value",
             pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=_MAX_BACKTRACKING),
         )
+        self._compiled = self._compile(self._schema)
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -39,10 +42,21 @@ class Validator:
     def fault(self, value: object) -> str | None:
         """How a value breaks the schema, or None if it fits."""
         try:
-            self._compiled.validate(value)
+            if self._compiled.is_valid(value):
+                return None
+            steps_left.set(_MAX_EXPLAINING_STEPS)
+            self._explaining.validate(value)
         except ValueError as error:
-            return _explain(error)
-        return None
+            if steps_left.get() >= 0:
+                return _explain(error)
+        return "the value does not fit"
+
+    @cached_property
+    def _explaining(self) -> Any:
+        try:
+            return self._compile(counted(self._schema), keywords=KEYWORDS)
+        except ValueError:  # An old draft's form that `counted` cannot carry over.
+            return self._compile(True)
 
 
 def _explain(error: Exception) -> str:

@@ -40,6 +40,7 @@ class Steering(TypedDict, total=False):
     on_missing: OnMissing
     fallbacks: Sequence[str]
     retries: int | None
+    follow_pauses: bool
     request_id: str | None
     include_raw: bool
     raise_on_error: bool
@@ -80,6 +81,7 @@ class Choices(Struct, frozen=True, kw_only=True):
     on_missing: OnMissing = "emulate"
     fallbacks: tuple[str, ...] = ()
     retries: Annotated[int, Meta(ge=0)] | None = None
+    follow_pauses: bool = True
     request_id: str = field(default_factory=new_request_id)
     include_raw: bool = False
     raise_on_error: bool = True

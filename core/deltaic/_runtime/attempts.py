@@ -150,6 +150,7 @@ class TurnFlow(Flow):
         turn, assembler = self._turn, self._assembler
         content, limits = assembler.content, turn.limits
         answer_tool = turn.plan.strategy("schema") == "forced_tool" and AnswerTool(ANSWER_TOOL)
+        pauses = limits.pauses if self._ask.choices.follow_pauses else 0
         for hop in count():
             patience = limits.first_content_seconds
             async with aclosing(self._signals(turn, link)) as source:
@@ -180,7 +181,7 @@ class TurnFlow(Flow):
                         break
                     if content.size and assembler.out.events:
                         yield assembler.out.take()
-            if hop == limits.pauses or not (pause := assembler.resume()):
+            if hop == pauses or not (pause := assembler.resume()):
                 return
             turn = replace(turn, request=replace(turn.request, pause=pause))
 

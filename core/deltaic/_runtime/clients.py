@@ -34,7 +34,7 @@ from .media.streams import AsyncJobStream, JobStream
 from .planning import Planner
 from .queries import describe, search
 from .registry import Registry, split
-from .settings import ConfigPath, load_settings
+from .settings import ConfigPath, config_path, load_settings
 from .streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ class BaseClient(ABC, Generic[S]):
         plugins: Iterable[object] = (),
     ) -> None:
         given = {k: v for k, v in (providers or {}).items() if isinstance(v, Provider)}
+        self.config = config_path(config)
+        """The settings file, if there is one."""
         self.settings = load_settings(
             config,
             providers={k: v for k, v in (providers or {}).items() if k not in given},

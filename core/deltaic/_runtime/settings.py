@@ -47,7 +47,7 @@ def load_settings(config: ConfigPath | None = None, **arguments: Any) -> Setting
     given = {name: value for name, value in arguments.items() if value is not None}
     if "providers" in given:
         given["providers"] = {name.lower(): table for name, table in given["providers"].items()}
-    path = _config_path(config)
+    path = config_path(config)
     stored: dict[str, Any] = {}
     prefixes = tuple(f"DELTAIC_{name.upper()}" for name in Settings.__struct_fields__)
     if path or any(variable.upper().startswith(prefixes) for variable in os.environ):
@@ -113,7 +113,7 @@ def _check_address(address: str, place: str) -> None:
         )
 
 
-def _config_path(config: ConfigPath | None) -> Path | None:
+def config_path(config: ConfigPath | None) -> Path | None:
     if named := config or os.environ.get("DELTAIC_CONFIG"):
         return Path(named).expanduser()
     default = platformdirs.user_config_path("deltaic") / "config.toml"

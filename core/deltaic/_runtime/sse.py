@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._contract.events import ContentDelta, Event, ToolDelta
-from .._contract.json import encode_json, to_builtins
+from .._contract.json import encode_json, escape_line_breaks, to_builtins
 
 _PRIVATE = ("raw_payload", "plan", "provider_request_id", "safety", "drift")
 _PRIVATE_IN_RESPONSE = ("run", "extensions")
@@ -22,7 +22,7 @@ def sse_frame(event: Event, data: object = None) -> bytes:
 
 
 def public_sse(events: Iterable[Event]) -> bytes:
-    return b"".join([sse_frame(event, _public(event)) for event in events])
+    return escape_line_breaks(b"".join([sse_frame(event, _public(event)) for event in events]))
 
 
 def _public(event: Event) -> dict[str, Any] | None:
