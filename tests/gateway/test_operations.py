@@ -127,7 +127,7 @@ def test_a_store_that_cannot_be_used_stops_serve_and_keeps_its_password(tmp_path
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         down = f"valkey://:hunter2@127.0.0.1:{closed.getsockname()[1]}"
-        for store in (down, "postgres://:hunter2@localhost", "here.db", config, other, tmp_path):
+        for store in (down, "postgres://:hunter2@localhost", config, other, tmp_path):
             config.write_text(settings_for("http://127.0.0.1:9", store))
             assert run("serve", "--config", config, "--port", 0) == (2, "")
             error = capsys.readouterr().err

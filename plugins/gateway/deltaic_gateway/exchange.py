@@ -24,7 +24,7 @@ from deltaic import (
     Start,
     UsageError,
 )
-from deltaic.plugin import provider_failure
+from deltaic.plugin import escape_line_breaks, provider_failure
 
 from .rejections import Rejection, Scrubber
 from .visit import Visit, disconnected
@@ -40,6 +40,7 @@ class Writer(ABC):
     """Writes events in one door's terms."""
 
     streaming = True
+    carries_citations = False
     failure: Failure | None = None
     """Set by an ending that the door cannot pass on as an answer."""
 
@@ -117,6 +118,9 @@ class Exchange:
                 raise Rejection.upstream(ending.error)
         else:
             visit.outcome = ending.finish_reason
+        if "citations" in ending.response.extensions and not writer.carries_citations:
+            left_out = filter(None, ("citations", visit.report.get("left_out")))
+            visit.report["left_out"] = ", ".join(left_out)
         blocked = self._sending and not self._keeping  # A send was cancelled as it waited.
         if self._gone or blocked:
             visit.status = visit.status or 499
@@ -152,6 +156,7 @@ class Exchange:
         self._quiet, self._sending = 0, True
         if not visit.status:
             await visit.begin_stream()
+        data = escape_line_breaks(data)
         await visit.send({"type": "http.response.body", "body": data, "more_body": more})
         self._sending = False
 

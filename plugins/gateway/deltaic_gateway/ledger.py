@@ -17,7 +17,7 @@ from deltaic import Usage
 from deltaic.plugin import provider_failure
 
 from .keys import OWNER, Key, digest_of
-from .metering import Bill, forecast
+from .metering import INPUT_MARGIN, Bill, forecast
 from .rejections import Rejection
 from .routing import Target
 from .store import Claim, Denial, Settlement, Spend, Store, StoreError
@@ -27,8 +27,6 @@ log = logging.getLogger("deltaic.gateway")
 _NANO = 10**9
 _LARGEST = 10**15
 """Both stores count exactly up to here."""
-_INPUT_MARGIN = 2
-"""The input is only estimated, and writing it to a cache costs extra."""
 _SHORTEST_ANSWER = 64
 _KEY_MEMORY_SECONDS = 1
 
@@ -40,6 +38,8 @@ class Demand(Struct, frozen=True):
     input_tokens: int
     output_tokens: int | None
     reasoning_tokens: int = 0
+    most_input_tokens: int | None = None
+    """What a budget reserves for, where more is known than the estimate."""
 
 
 class Ticket(Struct, kw_only=True):
@@ -62,6 +62,7 @@ class Ledger:
         self._open: set[str] = set()
         self._owed: dict[str, tuple[Ticket, Settlement]] = {}
         """Settlements that the store has not taken yet."""
+        self._reached_since: float | None = None
 
     async def identify(self, secret: str, *, fresh: bool) -> Key:
         """A key may be remembered for a request that goes on to `admit`, which checks it again."""
@@ -102,14 +103,20 @@ class Ledger:
     async def upkeep(self) -> None:
         """Renew this worker's leases, pay what it owes, and settle what dead workers left."""
         try:
-            if self._open:
-                await self._store.renew(list(self._open), time.time() + self._lease_seconds)
+            if held := [*self._open, *self._owed]:
+                await self._store.renew(held, time.time() + self._lease_seconds)
             for id_ in list(self._owed):
                 await self._pay(id_)
-            for settlement in await self._store.expired(time.time()):
+            expired = await self._store.expired(time.time())
+            self._reached_since = self._reached_since or time.monotonic()
+            # Every lease runs out in a long outage, so living workers get time to renew theirs.
+            if time.monotonic() < self._reached_since + self._lease_seconds / 2:
+                return
+            for settlement in expired:
                 await self._store.settle(settlement)
                 log.warning("%s outlived its lease, and was settled by estimate", settlement.ticket)
         except StoreError as error:
+            self._reached_since = None
             log.warning("The store is down, with %d requests to settle: %s", len(self._owed), error)
 
     async def _reserve(
@@ -160,11 +167,11 @@ def _claims(key: Key, demand: Demand, cap: int | None, now: int) -> list[Claim]:
 
 def _most(demand: Demand, output_tokens: int | None) -> float:
     """What the request would cost at its dearest target, if it wrote all that it may."""
-    costs = []
+    costs, read = [], demand.most_input_tokens or demand.input_tokens * INPUT_MARGIN
     for target in demand.targets:
         output = target.output_limit if output_tokens is None else output_tokens
         output = min(output + demand.reasoning_tokens, _LARGEST)
-        costs.append(forecast(target, demand.input_tokens * _INPUT_MARGIN, output) or 0)
+        costs.append(forecast(target, read, output) or 0)
     return max(costs)
 
 
@@ -230,7 +237,8 @@ def _rejection(key: Key, denial: Denial) -> Rejection:
         return Rejection(
             402,
             f"This key has ${left:.4f} left of its budget of ${key.budget:g} ({key.period}), and "
-            f"this request could cost ${claim.amount / _NANO:.4f}. Try a lower output limit.",
+            f"this request could cost ${claim.amount / _NANO:.4f}. Try a lower output limit, "
+            "or less input.",
         )
     message = f"This key is limited to {claim.limit:,} {measure} a minute."
     if claim.amount > claim.limit:

@@ -23,7 +23,13 @@ from deltaic.plugin import Request, encode_json
 
 from .routing import Target
 
+INPUT_MARGIN = 5
+"""Times the estimate: a token can be a single byte, and writing it to a cache costs extra."""
+
 _BYTES_A_TOKEN = 4
+_TOOL_PROMPT_TOKENS = 1000
+"""Providers add instructions of their own to a request with tools or a schema."""
+_UNKNOWN_WINDOW_TOKENS = 1_000_000
 _MESSAGE_TOKENS = 4
 _MEDIA_TOKENS = 1600
 _MEDIA_BYTES_A_TOKEN = 50
@@ -49,6 +55,21 @@ def input_tokens(request: Request) -> int:
     shapes += [request.schema] if request.schema else []
     said = sum(_MESSAGE_TOKENS + _tokens(message.content) for message in request.messages)
     return said + _tokens(request.system) + (tokens_in(encode_json(shapes)) if shapes else 0)
+
+
+def most_input_tokens(request: Request, estimate: int, targets: Sequence[Target]) -> int:
+    """The most that a request can be charged for. Only a model's window bounds a document."""
+    if any(_is_unbounded(part) for message in request.messages for part in message.content):
+        return max(each.window or _UNKNOWN_WINDOW_TOKENS for each in targets) * 5 // 4
+    framing = _MESSAGE_TOKENS * len(request.messages)
+    added = _TOOL_PROMPT_TOKENS if request.tools or request.schema else 0
+    return (estimate - framing) * INPUT_MARGIN + framing + added
+
+
+def _is_unbounded(part: Part) -> bool:
+    if isinstance(part, CallResult):
+        return any(map(_is_unbounded, part.parts))
+    return isinstance(part, Media) and part.kind != "image"
 
 
 def _tokens(parts: Iterable[Part]) -> int:

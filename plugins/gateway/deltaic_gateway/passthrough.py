@@ -7,11 +7,13 @@ trips the rule is refused by name, and a route's `allow` lets it through.
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any
 from urllib.parse import urlsplit
 
 from deltaic import CallResult, Media, Message
 
+from .handles import file_id
 from .rejections import Rejection
 
 Origin = tuple[str, int | None] | None
@@ -51,6 +53,7 @@ _LABELS = frozenset({
 _DEFAULTS = {"n": (1,), "candidatecount": (1,), "servicetier": ("auto", "default", "standard_only")}
 _HOSTED_TOOLS = re.compile(r"(websearch|webfetch|toolsearch|googlesearch)[a-z]*")
 """The others make things with a model of their own, reach servers, or keep files."""
+_UNPRICED = re.compile(r"(?<!tool)search|webfetch|grounding")
 _TOOL_SETTINGS = ("parameters", "max_content_tokens")
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -83,6 +86,19 @@ def vetted(
     return kept
 
 
+def drop_unpriced(fields: dict[str, Any], allow: Collection[str]) -> list[str]:
+    """Take out and name the searches, whose fees and results no reservation can bound."""
+
+    def unpriced(name: str) -> bool:
+        return name not in allow and bool(_UNPRICED.search(_squash(name)))
+
+    dropped = {name: fields.pop(name) for name in list(fields) if unpriced(name)}
+    if "tools" not in allow and _are_tools(tools := fields.get("tools", ())):
+        dropped["tools"] = [tool for tool in tools if unpriced(_tool_type(tool))]
+        fields["tools"] = [tool for tool in tools if not unpriced(_tool_type(tool))]
+    return list(names(dropped))
+
+
 def names(fields: Mapping[str, Any]) -> Iterator[str]:
     """What a report calls the fields."""
     for name, value in fields.items():
@@ -113,7 +129,7 @@ def origin(url: str) -> Origin:
 
 
 def _media_urls(message: Message) -> Iterator[str]:
-    for part in message.content:
+    for part in filterfalse(file_id, message.content):
         for each in part.parts if isinstance(part, CallResult) else (part,):
             if isinstance(each, Media) and each.url is not None:
                 yield each.url

@@ -45,6 +45,8 @@ class Target(Struct, frozen=True):
     output_limit: int
     output_limit_known: bool
     job_price: Price | None = None
+    window: int | None = None
+    """The most tokens that the model reads."""
 
 
 class Route(Struct, frozen=True):
@@ -167,6 +169,7 @@ class Router:
             output_limit=profile.output_limit,
             output_limit_known=profile.value("output_tokens") is not None,
             job_price=self._job_prices.get(name),
+            window=profile.value("input_tokens") or profile.value("context_tokens"),
         )
 
 

@@ -13,6 +13,7 @@ import hmac
 import re
 import zlib
 from collections.abc import Sequence
+from itertools import groupby
 
 import msgspec
 from msgspec import Struct
@@ -81,19 +82,18 @@ class Sealer:
         """A client's messages, with the state that we sealed and no other."""
         ids: dict[str, str] = {}
         restored: list[Message] = []
-        for message in messages:
-            if message.role != "assistant":
-                parts = [_without_state(part, ids) for part in message.content]
+        for role, run in groupby(messages, lambda message: message.role):
+            if role == "assistant":  # A door may split one turn into several messages.
+                turn = _Turn()
+                for part in (part for message in run for part in message.content):
+                    self._add(turn, part, ids)
+                restored.append(Message(role, tuple(turn.parts)))
             else:
-                # A door may split one turn into several messages.
-                joined = restored and restored[-1].role == "assistant"
-                parts = list(restored.pop().content) if joined else []
-                for part in message.content:
-                    self._add(parts, part, ids)
-            restored.append(Message(message.role, tuple(parts)))
+                contents = ([_without_state(part, ids) for part in each.content] for each in run)
+                restored += (Message(role, tuple(parts)) for parts in contents)
         return tuple(restored)
 
-    def _add(self, parts: list[Part], part: Part, ids: dict[str, str]) -> None:
+    def _add(self, turn: "_Turn", part: Part, ids: dict[str, str]) -> None:
         if part.state:
             part = self._with_state(part, part.state)
         if isinstance(part, Call) and part.id.startswith(_SEALED_ID):
@@ -101,11 +101,11 @@ class Sealer:
             for at, piece in enumerate(pieces):
                 if isinstance(call := piece.part, Call):
                     ids[part.id] = call.id
-                    _weave(parts, pieces[:at])
-                    parts.append(replace(part, id=call.id, state=call.state))
-                    _weave(parts, pieces[at + 1 :])
+                    turn.weave(pieces[:at])
+                    turn.parts.append(replace(part, id=call.id, state=call.state))
+                    turn.weave(pieces[at + 1 :])
                     return
-        parts.append(part)
+        turn.parts.append(part)
 
     def _with_state(self, part: Part, state: State) -> Part:
         pieces = self._open(str(state.data.get("token", "")))
@@ -136,18 +136,29 @@ class Sealer:
         return hmac.digest(self._secret, self._key_id + b"\0" + body, "sha256")[:_SIGNATURE_BYTES]
 
 
-def _weave(parts: list[Part], pieces: Sequence[Piece]) -> None:
-    """Put pieces back in their places, as far as the client has kept the turn's shape."""
-    if any(isinstance(piece.part, Reasoning) for piece in pieces):
-        parts[:] = [p for p in parts if p.state or not isinstance(p, Reasoning)]  # Mere echoes.
-    for piece in pieces:
-        if piece.checksum is None:
-            parts.insert(piece.position, piece.part)
-            continue
-        for position, part in enumerate(parts):
-            if isinstance(part, Text) and not part.state and _checksum(part.text) == piece.checksum:
-                parts[position] = replace(part, state=piece.part.state)
-                break
+class _Turn:
+    """An assistant's turn, as it is rebuilt."""
+
+    def __init__(self) -> None:
+        self.parts: list[Part] = []
+        self._sifted = 0
+        """No reasoning before this position is a mere echo, without its state."""
+
+    def weave(self, pieces: Sequence[Piece]) -> None:
+        """Put pieces back in their places, as far as the client has kept the turn's shape."""
+        parts, start = self.parts, self._sifted
+        if any(isinstance(piece.part, Reasoning) for piece in pieces):
+            parts[start:] = [p for p in parts[start:] if p.state or not isinstance(p, Reasoning)]
+            self._sifted = len(parts)
+        for piece in pieces:
+            if piece.checksum is None:
+                parts.insert(piece.position, piece.part)
+                continue
+            for at, part in enumerate(parts):
+                unsigned = isinstance(part, Text) and not part.state and part.text
+                if unsigned and _checksum(unsigned) == piece.checksum:
+                    parts[at] = replace(part, state=piece.part.state)
+                    break
 
 
 def _without_state(part: Part, ids: dict[str, str]) -> Part:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from prometheus_client.multiprocess import mark_process_dead
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
@@ -34,6 +35,24 @@ _LOGGING = {
 }
 
 
+class _Config(uvicorn.Config):
+    def configure_logging(self) -> None:
+        """The one call that uvicorn makes in every process before it takes over the signals."""
+        super().configure_logging()
+        # Once it has drained, uvicorn raises the signal again. A clean stop should exit with 0, and
+        # run the exit handlers, by which a tracer exports its last spans.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+class _Workers(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        """Replace the workers that died, and take their gauges out of the metrics."""
+        before = {each.pid for each in self.processes}
+        super().keep_subprocess_alive()
+        for pid in before - {each.pid for each in self.processes}:
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]
+
+
 def run(config: Path | None, host: str, port: int, workers: int) -> int:
     given = os.environ.get(KEY_VARIABLE, "").strip()
     secret = given or new_secret()
@@ -47,7 +66,7 @@ def run(config: Path | None, host: str, port: int, workers: int) -> int:
     os.environ[KEY_VARIABLE] = secret
     if config:
         os.environ["DELTAIC_CONFIG"] = str(config)
-    settings = uvicorn.Config(
+    settings = _Config(
         f"{__name__}:worker",
         factory=True,
         workers=workers,
@@ -68,10 +87,8 @@ def run(config: Path | None, host: str, port: int, workers: int) -> int:
     print(f"Listening on http://{shown}:{listener.getsockname()[1]}", flush=True)
     if workers > 1:
         with TemporaryDirectory() as os.environ["PROMETHEUS_MULTIPROC_DIR"]:
-            Multiprocess(settings, sockets=[listener]).run()
+            _Workers(settings, sockets=[listener]).run()
         return 0
-    # Once it has drained, uvicorn raises the signal again, and a clean stop should exit with 0.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     server = uvicorn.Server(settings)
     server.run([listener])
     return 0 if server.started else 1

@@ -42,6 +42,7 @@ class Telemetry:
         self.open = Gauge(
             "open_streams", "Admitted requests in flight.", multiprocess_mode="livesum", **shared
         )
+        self.tasks = Gauge("tasks", "Tasks on the loop.", multiprocess_mode="livesum", **shared)
         self._requests = Counter(
             "requests", "Requests that ended.", ("door", *where, "status", "outcome"), **shared
         )

@@ -20,7 +20,8 @@ def with_store(config: Path | None, work: Callable[["Store"], Awaitable[T]]) -> 
     from ..store import make_store
 
     async def run() -> T:
-        async with make_store(read_settings(Client(config=config).settings.gateway)) as store:
+        client = Client(config=config)
+        async with make_store(read_settings(client.settings.gateway), client.config) as store:
             return await work(store)
 
     return asyncio.run(run())

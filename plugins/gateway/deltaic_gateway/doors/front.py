@@ -14,6 +14,8 @@ from ..relay import Relay
 from ..visit import Visit
 
 _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking")
+_NOT_CARRIED = ("logprobs", "top_logprobs")
+"""They ask for something that a door's answer has no place for."""
 
 
 class _Count(Struct, omit_defaults=True):
@@ -53,6 +55,8 @@ class FrontDoor:
     async def _read(self, gateway: Gateway, visit: Visit) -> tuple[Inbound, Order]:
         inbound = self.server.parse(visit.scope["path"], await gateway.read(visit))
         order = Order(model=inbound.model, request=inbound.request, left_out=inbound.left_out)
+        if unanswerable := [name for name in _NOT_CARRIED if inbound.unknown.pop(name, None)]:
+            order.left_out = [*order.left_out, *unanswerable]
         tools = {"tools": inbound.hosted_tools} if inbound.hosted_tools else {}
         if fields := inbound.unknown | tools:
             order.fields = {self.protocol: fields}
