@@ -75,8 +75,10 @@ class Endpoint:
             case Refusal():
                 refusal = scrubber.data(error.to_dict())
                 return Rejection(400, scrubber.text(str(error)), refusal=refusal)
-            case UsageError() | msgspec.DecodeError():
+            case UsageError() | msgspec.ValidationError():
                 return Rejection(400, str(error).replace("`$.", "`"))
+            case msgspec.DecodeError():
+                return Rejection(400, f"The body is not valid JSON: {error}")
             case UnicodeError():
                 return Rejection(400, "The body is not valid UTF-8.")
             case StoreError():

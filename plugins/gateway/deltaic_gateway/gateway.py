@@ -15,7 +15,7 @@ from deltaic.plugin import HttpRequest, Request, transport_failure
 from . import passthrough
 from .exchange import Exchange, Writer
 from .ledger import Demand, Ledger, Ticket
-from .metering import Bill, bill_for, input_tokens
+from .metering import Bill, bill_for, input_tokens, most_input_tokens
 from .rejections import Rejection, Scrubber
 from .resume import Backlogs
 from .routing import FlatPrice, Route, Router, Target
@@ -67,7 +67,7 @@ class Gateway:
         # Behind a proxy, a provider's files still have its usual address.
         addresses = (url for p in providers for url in (p.base_url, p.manifest.endpoint.base_url))
         self._upstreams = set(map(passthrough.origin, filter(None, addresses)))
-        self.store = make_store(settings)
+        self.store = make_store(settings, client.config)
         self.ledger = Ledger(self.store, owner_secret, settings.lease_seconds)
         self.backlogs = Backlogs(settings, client.settings.limits.idle_seconds)
         self.telemetry = Telemetry()
@@ -129,6 +129,10 @@ class Gateway:
         messages = self.sealer(visit).restore(request.messages)
         states = (p.state for each in messages for p in each.content) if rules.weights else ()
         targets = self.targets(visit, route, [s.issuer.partition("/")[0] for s in states if s])
+        budgeted = visit.key.budget is not None
+        if budgeted:
+            for fields in order.fields.values():
+                order.left_out = [*order.left_out, *passthrough.drop_unpriced(fields, rules.allow)]
         options = {
             "on_missing": rules.on_missing,
             "check_arguments": rules.check_arguments,
@@ -141,6 +145,8 @@ class Gateway:
             "request_id": visit.id,
             "raise_on_error": False,
         }
+        if budgeted and not order.job:  # Each follow-up is billed, and none was reserved for.
+            options["follow_pauses"] = False
         # The upstream is streamed even for a plain reply, so that its limits and cancel work.
         request = replace(request, messages=messages, stream=True)
         return Prepared(targets=targets, request=request, options=options)
@@ -159,9 +165,11 @@ class Gateway:
 
         # A protocol may have to add a reasoning budget to the output limit.
         thinking = request.reasoning if type(request.reasoning) is int else 0
+        estimate = input_tokens(request)
         demand = Demand(
             targets=prepared.targets,
-            input_tokens=input_tokens(request),
+            input_tokens=estimate,
+            most_input_tokens=most_input_tokens(request, estimate, prepared.targets),
             output_tokens=request.max_tokens,
             reasoning_tokens=max(thinking, 0),
         )

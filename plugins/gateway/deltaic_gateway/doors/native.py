@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 import msgspec
 from msgspec import Meta, Struct, field
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from deltaic import (
     Attempt,
@@ -42,12 +42,29 @@ _EVENT_ID = re.compile(r"(?:(req_[0-9a-f]+):)?([0-9]{1,12})")
 class ToolDefinition(Struct, forbid_unknown_fields=True):
     """A function that the model may call. `parameters` is the JSON Schema of its arguments."""
 
-    name: str
+    name: str = ""
     description: str = ""
     parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
     strict: bool = False
     defer: bool = False
     cache: Cache = False
+    # As in the library, OpenAI's form and Anthropic's serve too.
+    type: Literal["function"] = "function"
+    function: "ToolDefinition | None" = None
+    input_schema: dict[str, Any] | None = None
+
+    def tool(self) -> Tool:
+        if self.function:
+            return self.function.tool()
+        schema = self.parameters if self.input_schema is None else self.input_schema
+        return Tool(
+            self.name,
+            self.description,
+            schema,
+            strict=self.strict,
+            defer=self.defer,
+            cache=self.cache,
+        )
 
 
 class _Options(Struct, kw_only=True):
@@ -81,13 +98,16 @@ class StreamRequest(_Options, kw_only=True, forbid_unknown_fields=True):
     reasoning: bool | Literal[Effort, "none"] | Count | None = None
     max_tokens: Count | None = None
     provider_options: dict[str, dict[str, Any]] | None = None
+    stream: bool = True
     resume: Annotated[bool, Meta(description="Keep the stream going after a disconnect.")] = False
 
     def order(self) -> Order:
+        if not self.stream:
+            raise Rejection(400, "`stream`: this door always streams. Read its last event.")
         request = Request(
             messages=tuple(read_messages(self.messages)),
             system=(Text(self.system),) if self.system else (),
-            tools=tuple(Tool(**asdict(tool)) for tool in self.tools or ()),
+            tools=tuple(tool.tool() for tool in self.tools or ()),
             schema=None if self.schema is None else Schema(self.schema),
             reasoning=False if self.reasoning == "none" else self.reasoning,
             max_tokens=self.max_tokens,
