@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from deltaic.plugin import TASKS, Decoder, HttpRequest, Protocol, Turn
+from deltaic.plugin import TASKS, Decoder, HttpRequest, Protocol, Turn, present
 
-from .._fields import present
 from ..generate_content import GenerateContent
 from ..interactions import Interactions
 

@@ -8,11 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deltaic import Failure, Message
-from deltaic.plugin import Inbound, Request, encode_json
+from deltaic.plugin import Inbound, Json, Request, encode_json
 from deltaic.testing import Answer, MediaServer, Received, SimulatedJob
 
 from .._errors import write_error
-from .._fields import Json
 from .._media import read_media
 from ..generate_content._server import ContentServer
 from ..interactions._server import InteractionServer

@@ -11,17 +11,18 @@ from deltaic.plugin import (
     HttpRequest,
     Info,
     JobProtocol,
+    Json,
     Signal,
     Status,
     Stop,
     Turn,
     Whole,
     decode_json,
+    present,
     provider_failure,
 )
 
 from .._errors import failure_from
-from .._fields import Json, present
 from .._media import media_type_of, read_media, to_base64
 from .._paths import model_path, version_path
 from ..generate_content import GenerateContent

@@ -17,7 +17,7 @@ from deltaic import (
 )
 from deltaic.plugin import Json, Request, encode_json, present, state_of
 
-from ..building import content, input_audio, result_parts
+from .._building import content, input_audio, result_parts
 from ._quirks import ChatQuirks
 from ._reasoning import replayed
 

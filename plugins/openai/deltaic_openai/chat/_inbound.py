@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from deltaic import CallResult, Image, Part, Reasoning, Text, Tool, UsageError, Video
 from deltaic.plugin import Inbound, Json, Request, read_at
 
-from ..serving import (
+from .._serving import (
     Count,
     File,
     Function,

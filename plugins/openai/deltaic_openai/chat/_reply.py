@@ -24,8 +24,8 @@ from deltaic.plugin import (
     provider_failure,
 )
 
-from ..errors import ErrorDecoder, read_failure
-from ..usage import read_usage
+from .._errors import ErrorDecoder, read_failure
+from .._usage import read_usage
 from ._calls import Calls
 from ._reasoning import Thought
 from ._wire import CallFragment, Choice, Chunk, Delta

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from deltaic import Failure, FinishReason, Usage
 from deltaic.plugin import Block, Encoder, Inbound, Json, encode_json, present
 
-from ..serving import OpenAIServer, error_object, wire_reason
+from .._serving import OpenAIServer, error_object, wire_reason
 from ._inbound import parse
 
 _FIELDS = {"text": "content", "refusal": "refusal", "reasoning": "reasoning_content"}

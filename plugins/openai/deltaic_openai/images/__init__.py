@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from deltaic.plugin import Decoder, HttpRequest, Protocol, Turn
+from deltaic.plugin import Decoder, HttpRequest, Protocol, Turn, present
 
-from ..building import given
-from .stream import ImageDecoder
+from ._reply import ImageDecoder
 
 if TYPE_CHECKING:
     from deltaic.testing import MediaServer
@@ -21,7 +20,7 @@ class Images(Protocol):
 
     def build(self, turn: Turn) -> HttpRequest:
         request = turn.request
-        body = given(model=turn.model, prompt=request.prompt, size=request.size)
+        body = present(model=turn.model, prompt=request.prompt, size=request.size)
         if turn.options.get("stream", True):
             body |= {"stream": True, "partial_images": _PREVIEWS}
         if request.task == "text-to-image":
@@ -34,6 +33,6 @@ class Images(Protocol):
         return ImageDecoder(wanted if isinstance(wanted, int) else 1)
 
     def media_server(self) -> "MediaServer":
-        from .server import ImageServer
+        from ._server import ImageServer
 
         return ImageServer()

@@ -7,7 +7,7 @@ from msgspec import Struct
 from deltaic import Text, Tool, UsageError
 from deltaic.plugin import Inbound, Json, Request, read_at
 
-from ..serving import (
+from .._serving import (
     Count,
     JsonSchema,
     Name,

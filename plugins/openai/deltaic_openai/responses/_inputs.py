@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from deltaic import Call, CallResult, Image, Part, Reasoning, Text, UsageError
 from deltaic.plugin import Json, echoed, read_at
 
-from ..serving import File, InputAudio, Name, read_call
+from .._serving import File, InputAudio, Name, read_call
 from ._toolbox import SEARCH, TEXT_ARGUMENT, Toolbox, flat_name
 
 _RAN_UPSTREAM = frozenset(

@@ -25,8 +25,8 @@ from deltaic.plugin import (
     provider_failure,
 )
 
-from ..errors import ErrorDecoder, read_failure
-from ..usage import read_usage
+from .._errors import ErrorDecoder, read_failure
+from .._usage import read_usage
 from ._items import Channel, Item, read_image
 
 

@@ -2,7 +2,7 @@
 
 from deltaic.plugin import TOOL_MODES, Json, Request, Turn, present
 
-from ..building import effort, function, json_schema
+from .._building import effort, function, json_schema
 from ._history import History
 
 

@@ -16,7 +16,7 @@ from deltaic.plugin import (
     sse_event,
 )
 
-from ..serving import OpenAIServer, error_object, read_call, wire_reason
+from .._serving import OpenAIServer, error_object, read_call, wire_reason
 from ._inbound import parse
 from ._toolbox import TEXT_ARGUMENT, Origin
 

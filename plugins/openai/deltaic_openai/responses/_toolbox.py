@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from deltaic import Tool, UsageError
 from deltaic.plugin import Json, read_at
 
-from ..serving import Function, Name
+from .._serving import Function, Name
 
 SEARCH = "tool_search"
 TEXT_ARGUMENT = "input"

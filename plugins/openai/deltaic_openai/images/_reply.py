@@ -9,8 +9,8 @@ from msgspec import Struct
 from deltaic import Image
 from deltaic.plugin import Done, Frame, Info, Signal, Status, Stop, Whole, decode_json
 
-from ..errors import ErrorDecoder, read_failure
-from ..usage import read_usage
+from .._errors import ErrorDecoder, read_failure
+from .._usage import read_usage
 
 
 class _Picture(Struct):

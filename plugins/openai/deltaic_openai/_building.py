@@ -8,8 +8,6 @@ from typing import get_args
 from deltaic import Audio, CallResult, Part, Text, Tool, UsageError
 from deltaic.plugin import Effort, Json, Schema, Turn, present
 
-given = present
-
 _EFFORTS: tuple[str, ...] = get_args(Effort)
 _BUDGETS = (512, 4096, 16_384, 32_768, 65_536)
 """The largest budget that each effort stands for."""

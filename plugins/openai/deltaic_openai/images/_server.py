@@ -12,7 +12,7 @@ from deltaic import Failure, Image, Message
 from deltaic.plugin import Inbound, Request, encode_json, provider_failure
 from deltaic.testing import Answer, MediaServer, Received, SimulatedJob, tiny_png
 
-from ..serving import error_object
+from .._serving import error_object
 
 _BLOCKED = {
     "error": error_object(provider_failure("The image was blocked.", type="content_filter"))
