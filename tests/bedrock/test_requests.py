@@ -179,3 +179,12 @@ def test_documents_get_distinct_names_and_some_text():
 def test_what_bedrock_would_reject_is_not_sent(content, options, cause):
     with pytest.raises(deltaic.UsageError, match=cause):
         sent([Message.user(content)], **options)
+
+
+def test_metadata_that_cannot_be_carried_is_reported():
+    metadata = {"odd": "{}"} | {f"k{number}": "v" for number in range(17)}
+    with CannedServer(HELLO) as server, client(server) as ours:
+        plan = ours.complete(f"bedrock/{CLAUDE}", "Hi", metadata=metadata).run.plan
+    assert len(server.requests[0].json["requestMetadata"]) == 16
+    (step,) = [step for step in plan.steps if step.strategy == "dropped"]
+    assert (step.need, step.why) == ("metadata", "bedrock-converse cannot carry 'odd', 'k16'")

@@ -43,6 +43,10 @@ class Protocol(ABC):
         `Reasoning` has some. Leading system messages are in `request.system`; later ones stay put.
         """
 
+    def fit_metadata(self, metadata: dict[str, str]) -> dict[str, str]:
+        """As much of a request's metadata as it can carry. The plan reports the rest."""
+        return metadata
+
     def framer(self) -> Framer:
         """How a streamed body is cut into frames. A plain JSON reply needs no framer."""
         return SSE()

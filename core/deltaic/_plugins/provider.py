@@ -1,5 +1,6 @@
 """A provider is an endpoint with its auth."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
@@ -32,6 +33,8 @@ class ProviderSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     credentials: ClassVar[frozenset[str]] = frozenset({"api_key", "api_key_env"})
     """The settings that are paired with the address. A subclass adds its own."""
+    account: ClassVar[frozenset[str]] = frozenset()
+    """The settings that name an account. Variables fill them only for the vendor's address."""
 
     type: str | None = None
     base_url: str | None = None
@@ -64,6 +67,16 @@ class Provider:
     def base_url(self) -> str:
         """The address, without a final slash. Empty if there is none."""
         return (self.settings.base_url or self.manifest.endpoint.base_url or "").rstrip("/")
+
+    @property
+    def at_home(self) -> bool:
+        """Whether the address is the vendor's own, or the one in the vendor's variable.
+
+        Credentials that are found on the machine may go only there.
+        """
+        usual = (os.environ.get(name, "").strip() for name in self.manifest.endpoint.base_url_env)
+        settings = self.settings
+        return not settings.type and (not settings.base_url or settings.base_url in usual)
 
     def check(self) -> None:
         """Raise `SettingsError` if a request could not be sent. Planning does not call it."""

@@ -17,6 +17,7 @@ from deltaic_capabilities import (
     Plan,
     Policy,
     Profile,
+    Reason,
     Refusal,
     Step,
     Strategy,
@@ -74,6 +75,10 @@ class Planner:
         planned = self._remembered(model, ask.request.task, pinned, ask.needs, ask.policy)
         if isinstance(planned, Refusal):  # A fresh one, since raising ties it to a traceback.
             raise Refusal(planned.reasons, planned.alternatives)
+        protocol, metadata = planned.protocol, ask.request.metadata
+        if metadata and "metadata" in ask.policy.require and (why := _unfit(metadata, protocol)):
+            reason = Reason(model=model, protocol=protocol.name, need="metadata", message=why)
+            raise Refusal([reason], ["leaving out `require`"])
         return planned
 
     def profile(self, target: Target, model: str, protocol: Protocol) -> Profile:
@@ -106,9 +111,10 @@ class Planner:
         )
         if history.left_out:
             why = f"state goes back only to its issuer: {', '.join(history.left_out)}"
-            plan = replace(
-                plan, steps=(*plan.steps, Step(need="state", strategy="dropped", why=why))
-            )
+            plan = _dropping(plan, "state", why)
+        if request.metadata and (why := _unfit(request.metadata, protocol)):
+            plan = _dropping(plan, "metadata", why)
+            request = replace(request, metadata=protocol.fit_metadata(request.metadata))
         options: dict[str, Any] = {}
         headers: dict[str, str] = {}
         for name in _addressees(ask, planned):
@@ -217,6 +223,18 @@ def _addressees(ask: Ask, planned: Planned) -> Iterable[str]:
     if kind == name or any(split(each)[0] == kind for each in (ask.model, *ask.choices.fallbacks)):
         return protocol, name
     return protocol, kind, name
+
+
+def _unfit(metadata: dict[str, str], protocol: Protocol) -> str | None:
+    """Which keys the protocol would leave out, in words."""
+    kept = protocol.fit_metadata(metadata)
+    lost = ", ".join(f"{key!r:.60}" for key in metadata if key not in kept)
+    return f"{protocol.name} cannot carry {lost}" if lost else None
+
+
+def _dropping(plan: Plan, need: str, why: str) -> Plan:
+    others = [step for step in plan.steps if step.need != need]
+    return replace(plan, steps=(*others, Step(need=need, strategy="dropped", why=why)))
 
 
 def _offer(offer: tuple[Strategy, Callable[[Request], Request]]) -> tuple[Strategy, Rewrite]:

@@ -85,6 +85,8 @@ def provider_settings(
         variables = {
             setting: names for setting, names in variables.items() if setting not in paired
         }
+    if table.get("type") or table.get("base_url"):
+        variables = {k: names for k, names in variables.items() if k not in model.account}
     if isinstance(key_env := table.get("api_key_env"), str):
         variables["api_key"] = (key_env,)
     found = {

@@ -33,6 +33,10 @@ class Messages(Protocol):
     def build(self, turn: Turn) -> HttpRequest:
         return build(turn)
 
+    def fit_metadata(self, metadata: dict[str, str]) -> dict[str, str]:
+        """Any other key gets a 400."""
+        return {key: value for key, value in metadata.items() if key == "user_id" and value}
+
     def decoder(self, turn: Turn | None) -> Decoder:
         return MessagesDecoder(turn)
 

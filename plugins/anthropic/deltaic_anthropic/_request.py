@@ -25,7 +25,6 @@ def native_tools(turn: Turn) -> list[Json]:
 
 def build(turn: Turn) -> HttpRequest:
     request = turn.request
-    user = request.metadata and request.metadata.get("user_id")  # Any other key gets a 400.
     body = present(
         model=turn.model,
         system=text_blocks(request.system) or None,
@@ -36,7 +35,7 @@ def build(turn: Turn) -> HttpRequest:
         top_p=request.top_p,
         top_k=request.top_k,
         stop_sequences=list(request.stop) or None,
-        metadata={"user_id": user} if user else None,
+        metadata=request.metadata or None,
         container=request.pause and request.pause.token,
         stream=request.stream or None,
         **output_fields(turn),

@@ -14,11 +14,16 @@ And these say how the model differs:
 - `result_status`: false if it rejects the field that marks a tool's result as an error.
 """
 
+import re
+
 from deltaic.plugin import Decoder, Framer, HttpRequest, Protocol, Server, Turn
 
 from ._eventstream import EventStream
 from ._reply import ConverseDecoder
 from ._request import build
+
+_METADATA = re.compile(r"[a-zA-Z0-9\s:_@$#=/+,.-]{1,256}", re.ASCII)
+_MOST_METADATA = 16
 
 
 class Converse(Protocol):
@@ -38,6 +43,10 @@ class Converse(Protocol):
 
     def build(self, turn: Turn) -> HttpRequest:
         return build(turn)
+
+    def fit_metadata(self, metadata: dict[str, str]) -> dict[str, str]:
+        fitting = [pair for pair in metadata.items() if all(map(_METADATA.fullmatch, pair))]
+        return dict(fitting[:_MOST_METADATA])
 
     def framer(self) -> Framer:
         return EventStream()

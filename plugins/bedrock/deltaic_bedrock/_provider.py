@@ -1,6 +1,5 @@
 """Amazon Bedrock: its address in each region, and the ways to authenticate there."""
 
-import os
 import re
 from typing import ClassVar
 
@@ -61,7 +60,7 @@ class Bedrock(Provider):
         if settings.access_key_id or settings.secret_access_key or settings.session_token:
             if not self._given_keys():
                 raise self.missing("both access_key_id and secret_access_key", "secret_access_key")
-        elif not self._may_use_chain():
+        elif not (self.at_home or settings.default_credentials or settings.profile):
             raise SettingsError(
                 f"[providers.{self.name}] names a base_url or a type, so it needs credentials of "
                 "its own: `api_key`, `access_key_id` with `secret_access_key`, or `profile`. To "
@@ -98,13 +97,6 @@ class Bedrock(Provider):
         if given.access_key_id and given.secret_access_key:
             return Keys(given.access_key_id, given.secret_access_key, given.session_token)
         return None
-
-    def _may_use_chain(self) -> bool:
-        """AWS's credentials are paired with AWS's address, or the one in AWS's own variable."""
-        given = self.settings
-        usual = (os.environ.get(name, "").strip() for name in self.manifest.endpoint.base_url_env)
-        at_home = not given.type and (not given.base_url or given.base_url in usual)
-        return at_home or given.default_credentials or bool(given.profile)
 
     def _checked(self, region: str) -> str:
         if not _REGION.fullmatch(name := region.strip().lower()):

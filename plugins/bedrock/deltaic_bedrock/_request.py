@@ -1,6 +1,5 @@
 """Builds a request's body, all but the conversation."""
 
-import re
 from copy import deepcopy
 from typing import Any
 from urllib.parse import quote
@@ -10,9 +9,6 @@ from deltaic.plugin import HttpRequest, Json, Request, Turn, encode_json
 
 from ._history import History, cache_point
 from ._reasoning import Asked, ask_to_reason
-
-_METADATA = re.compile(r"[a-zA-Z0-9\s:_@$#=/+,.-]{1,256}", re.ASCII)
-_MOST_METADATA = 16
 
 
 def build(turn: Turn) -> HttpRequest:
@@ -39,7 +35,7 @@ def build(turn: Turn) -> HttpRequest:
         toolConfig=tools,
         outputConfig=_filled(textFormat=_text_format(request), effort=asked.effort),
         additionalModelRequestFields=_nested(extra),
-        requestMetadata=_metadata(request),
+        requestMetadata=request.metadata,
     )
     action = "converse-stream" if request.stream else "converse"
     return HttpRequest(url=f"/model/{quote(turn.model, safe='')}/{action}", body=body)
@@ -89,9 +85,3 @@ def _text_format(request: Request) -> Json | None:
         return None
     definition = {"name": schema.name, "schema": encode_json(schema.json_schema).decode()}
     return {"type": "json_schema", "structure": {"jsonSchema": definition}}
-
-
-def _metadata(request: Request) -> Json:
-    """As much as Bedrock accepts. It is a hint, and not worth a 400."""
-    pairs = (request.metadata or {}).items()
-    return dict([pair for pair in pairs if all(map(_METADATA.fullmatch, pair))][:_MOST_METADATA])

@@ -15,6 +15,8 @@ _Id = Annotated[str, Meta(pattern=r"\A[!-~]*\Z")]
 class OpenAISettings(ProviderSettings, frozen=True, kw_only=True):
     """The `[providers.openai]` table."""
 
+    account = frozenset({"organization", "project"})
+
     organization: _Id | None = None
     project: _Id | None = None
     transport: Literal["http", "websocket"] = "http"

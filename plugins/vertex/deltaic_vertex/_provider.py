@@ -1,6 +1,5 @@
 """Vertex as a provider: a regional address, a path for each publisher, and Google's sign-in."""
 
-import os
 import re
 from typing import Annotated
 from urllib.parse import quote
@@ -47,11 +46,7 @@ class Vertex(Provider):
     def __init__(self, name: str, manifest: Manifest, settings: VertexSettings) -> None:
         super().__init__(name, manifest, settings)
         self._location = settings.location.lower()
-        vendors = [os.environ.get(each, "").strip() for each in manifest.endpoint.base_url_env]
-        # The machine's own credentials are the vendor's key, so they go only to its address.
-        ambient = settings.default_credentials or (
-            not settings.type and settings.base_url in (None, *vendors)
-        )
+        ambient = settings.default_credentials or self.at_home
         fetches = settings.credentials_file or (ambient and not settings.api_key)
         self._tokens = (
             Tokens(settings.credentials_file) if fetches and not settings.access_token else None
