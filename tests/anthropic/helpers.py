@@ -7,11 +7,6 @@ from tests.support import CannedServer
 
 MODEL = "claude-sonnet-5-6"
 KEY = "sk-ant-dummy-key"
-WEATHER = deltaic.Tool(
-    "weather",
-    "Look up the weather.",
-    {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
-)
 
 
 def sse(*events):

@@ -9,7 +9,6 @@ from tests.anthropic.helpers import (
     HELLO,
     KEY,
     MODEL,
-    WEATHER,
     begin,
     call,
     client,
@@ -24,6 +23,7 @@ from tests.anthropic.helpers import (
     thinking,
 )
 from tests.support import Canned, CannedServer
+from tests.wire import WEATHER
 
 pytestmark = pytest.mark.filterwarnings("error::deltaic.DeltaicWarning")
 
@@ -290,3 +290,15 @@ def test_the_models_endpoint_describes_a_new_model():
     ]
     assert (profile.output_limit, profile.value("reasoning_efforts")) == (999, ("low", "high"))
     assert profile.value("retires") == datetime.date(2030, 1, 2)
+
+
+def test_metadata_that_cannot_be_carried_is_reported():
+    with CannedServer(HELLO) as server, client(server) as ours:
+        whole = ours.complete(TARGET, "Hi", metadata={"user_id": "u1"})
+        partly = ours.complete(TARGET, "Hi", metadata={"user_id": "u1", "team": "a"})
+    assert [seen.json["metadata"] for seen in server.requests] == [{"user_id": "u1"}] * 2
+    assert [each.run.plan.strategy("metadata") for each in (whole, partly)] == ["native", "dropped"]
+    (step,) = [step for step in partly.run.plan.steps if step.strategy == "dropped"]
+    assert (step.need, step.why) == ("metadata", "anthropic-messages cannot carry 'team'")
+    with pytest.raises(deltaic.Refusal, match="cannot carry 'team'"):
+        deltaic.Client().plan(TARGET, metadata={"team": "a"}, require=["metadata"])

@@ -7,8 +7,9 @@ import pytest
 import deltaic
 from deltaic import Call, CallResult, Document, Image, Reasoning, Text, Usage
 from deltaic.plugin import Block, echoed, load_protocol, provider_failure
-from tests.anthropic.helpers import MODEL, WEATHER, ending, sdk
+from tests.anthropic.helpers import MODEL, ending, sdk
 from tests.support import Canned, CannedServer
+from tests.wire import WEATHER, door
 
 SERVER = load_protocol("anthropic-messages").server()
 ASK = {"model": MODEL, "max_tokens": 99, "messages": [{"role": "user", "content": "Hi"}]}
@@ -25,18 +26,8 @@ def parse(**fields):
     return SERVER.parse("/v1/messages", json.dumps(ASK | fields).encode())
 
 
-def answer(seen, failure=None, usage=USAGE):
-    inbound = SERVER.parse(seen.path, seen.body)
-    encoder = SERVER.encoder(inbound, "1", inbound.model)
-    if not inbound.request.stream:
-        return Canned(encoder.whole(BLOCKS, "tool_calls", usage), content_type="application/json")
-    frames = [encoder.begin(Usage())]
-    for block in BLOCKS:
-        frames += [encoder.keepalive(), encoder.open(block)]
-        frames += [encoder.delta(block, block.text[:2]), encoder.delta(block, block.text[2:])]
-        frames += [encoder.close(block)]
-    last = encoder.fail(failure) if failure else encoder.finish(BLOCKS, "tool_calls", usage)
-    return [*frames, last]
+def answer(failure=None, usage=USAGE):
+    return door("anthropic-messages", BLOCKS, "tool_calls", usage, failure)
 
 
 @pytest.mark.parametrize("streamed", [True, False])
@@ -47,7 +38,7 @@ def test_the_sdk_reads_an_answer_and_sends_its_token_back(streamed):
         with sdk(server).messages.stream(**ASK | fields) as stream:
             return stream.get_final_message()
 
-    with CannedServer(answer) as server:
+    with CannedServer(answer()) as server:
         message = ask()
         result = {"type": "tool_result", "tool_use_id": "call_1", "content": "Rain"}
         ask(messages=[*ASK["messages"], message.to_param(), {"role": "user", "content": [result]}])
@@ -73,7 +64,7 @@ def test_the_sdk_reads_an_answer_and_sends_its_token_back(streamed):
 
 
 def test_unknown_usage_is_zero_only_where_the_format_demands_a_number():
-    with CannedServer(lambda seen: answer(seen, usage=Usage())) as server:
+    with CannedServer(answer(usage=Usage())) as server:
         first, *_, last, _ = sdk(server).messages.create(**ASK, stream=True)
     assert first.message.usage.to_dict() == {"input_tokens": 0, "output_tokens": 0}
     assert last.usage.to_dict() == {"output_tokens": 0}
@@ -82,7 +73,7 @@ def test_unknown_usage_is_zero_only_where_the_format_demands_a_number():
 def test_the_sdk_raises_on_a_failure_in_the_stream():
     failure = provider_failure("Busy", type="overloaded")
     with (
-        CannedServer(lambda seen: answer(seen, failure)) as server,
+        CannedServer(answer(failure)) as server,
         pytest.raises(anthropic.APIStatusError, match="overloaded_error"),
     ):
         list(sdk(server).messages.create(**ASK, stream=True))

@@ -1,12 +1,9 @@
-import json
-
 import cohere
 
 import deltaic
+from tests.wire import CITY, WEATHER
 
 MODEL = "command-a-03-2025"
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-WEATHER = deltaic.Tool("weather", "The weather in a city.", CITY)
 SDK_WEATHER = {
     "type": "function",
     "function": {"name": "weather", "description": WEATHER.description, "parameters": CITY},
@@ -33,7 +30,3 @@ def piece(kind, index=0, **message):
 
 def end(reason, **fields):
     return {"type": "message-end", "delta": {"finish_reason": reason, **fields}}
-
-
-def sse(*events):
-    return b"".join(b"data: %b\n\n" % json.dumps(event).encode() for event in events)

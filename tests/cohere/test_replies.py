@@ -1,12 +1,12 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import deltaic
-from tests.cohere.helpers import ANSWER, MODEL, client_of, end, piece, sse
+from tests import wire
+from tests.cohere.helpers import ANSWER, MODEL, client_of, end, piece
 from tests.support import CannedServer
+from tests.wire import sse
 
 TEXT = piece("content-delta", content={"text": "Half"})
 CALL = piece(
@@ -15,11 +15,7 @@ CALL = piece(
 
 
 def ending(body, status=200):
-    plain = not isinstance(body, bytes)
-    kind = "application/json" if plain else "text/event-stream"
-    body = json.dumps(body).encode() if plain else body
-    *_, last = deltaic.replay(body, protocol="cohere-chat", status=status, content_type=kind)
-    return last
+    return wire.ending("cohere-chat", body, status=status)
 
 
 def test_a_stream_and_a_plain_reply_give_the_same_response():

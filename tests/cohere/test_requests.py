@@ -2,19 +2,9 @@ import pytest
 
 import deltaic
 from deltaic import Call, Image, Message
-from tests.cohere.helpers import (
-    ANSWER,
-    CITY,
-    MODEL,
-    SDK_WEATHER,
-    WEATHER,
-    client_of,
-    end,
-    piece,
-    sdk_of,
-    sse,
-)
+from tests.cohere.helpers import ANSWER, MODEL, SDK_WEATHER, client_of, end, piece, sdk_of
 from tests.support import Canned, CannedServer
+from tests.wire import CITY, WEATHER, sse
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltaic.DeltaicWarning")
 

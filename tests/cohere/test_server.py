@@ -8,8 +8,9 @@ import deltaic
 from deltaic import Call, CallResult, Image, Message, Reasoning, Text, Usage
 from deltaic.plugin import Request, Schema, load_protocol, provider_failure
 from deltaic.testing import Reply, ScriptedCall, Simulator
-from tests.cohere.helpers import CITY, MODEL, SDK_WEATHER, WEATHER, sdk_of
+from tests.cohere.helpers import MODEL, SDK_WEATHER, sdk_of
 from tests.support import CannedServer
+from tests.wire import CITY, WEATHER
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:cohere")
 

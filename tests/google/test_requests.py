@@ -4,20 +4,9 @@ import pytest
 
 import deltaic
 from deltaic import Call, Image, Message, Text
-from tests.google.helpers import (
-    CITY,
-    MODEL,
-    PROTOCOLS,
-    WEATHER,
-    chunk,
-    client,
-    completed,
-    fine,
-    said,
-    sse,
-    step,
-)
+from tests.google.helpers import MODEL, PROTOCOLS, chunk, client, completed, fine, said, sse, step
 from tests.support import CannedServer
+from tests.wire import CITY, WEATHER
 
 pytestmark = pytest.mark.filterwarnings("error::deltaic.DeltaicWarning")
 

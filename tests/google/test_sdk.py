@@ -9,20 +9,9 @@ from google.genai import errors, types
 import deltaic
 from deltaic import Call, CallResult, Image, Message, Reasoning, Text
 from deltaic.plugin import Block, echoed, load_protocol, provider_failure
-from tests.google.helpers import (
-    CITY,
-    MODEL,
-    PROTOCOLS,
-    SIGNATURE,
-    WEATHER,
-    chunk,
-    client,
-    fine,
-    parse,
-    sdk,
-    voice,
-)
+from tests.google.helpers import MODEL, PROTOCOLS, SIGNATURE, chunk, client, fine, parse, sdk
 from tests.support import Canned, CannedServer
+from tests.wire import CITY, WEATHER, door
 
 BLOCKS = [
     Block(kind="reasoning", text="Look it up.", token=SIGNATURE),
@@ -60,7 +49,7 @@ QUESTION = [Message.user("Where?", Image(data=b"\xfb\xff", media_type="image/png
 
 
 def calls(protocol):
-    return voice(protocol, BLOCKS, "tool_calls", USAGE)
+    return door(protocol, BLOCKS, "tool_calls", USAGE)
 
 
 def our_turn_two(protocol, reply):
@@ -90,7 +79,7 @@ def sdk_turn_two(reply, stream):
 def test_the_sdk_holds_a_tool_loop_with_the_content_server(stream):
     chunks, second = sdk_turn_two(calls("gemini"), stream)
     last = chunks[-1]
-    assert (last.candidates[0].finish_reason, last.model_version) == ("STOP", "resolved-1")
+    assert (last.candidates[0].finish_reason, last.model_version) == ("STOP", "served")
     assert last.usage_metadata.model_dump(exclude_none=True) == {
         "prompt_token_count": 9,
         "cached_content_token_count": 4,
@@ -176,7 +165,7 @@ def test_the_content_server_reads_the_older_forms_and_names_what_it_passes_over(
         "cached_content": "cachedContents/c",
         "candidate_count": 2,
     }
-    with CannedServer(voice("gemini", [])) as server, sdk(server) as theirs:
+    with CannedServer(door("gemini", [])) as server, sdk(server) as theirs:
         theirs.models.generate_content(model=MODEL, contents=contents, config=config)
     inbound = parse("gemini", server.requests[0])
     _, asked, answered = inbound.request.messages
@@ -261,12 +250,12 @@ def test_our_second_interaction_is_the_sdks():
 def test_the_sdk_sees_the_servers_errors():
     failure = provider_failure("Slow down.", status=429, retry_after=2)
     refused = Canned(load_protocol("gemini").server().error(429, failure), 429, "application/json")
-    for reply in (refused, voice("gemini", BLOCKS, failure=failure)):
+    for reply in (refused, door("gemini", BLOCKS, failure=failure)):
         with CannedServer(reply) as server, sdk(server) as theirs:
             with pytest.raises(errors.ClientError) as caught:
                 list(theirs.models.generate_content_stream(model=MODEL, contents="Hi"))
             assert (caught.value.code, caught.value.message) == (429, "Slow down.")
-    reply = voice("gemini-interactions", BLOCKS, failure=failure)
+    reply = door("gemini-interactions", BLOCKS, failure=failure)
     with CannedServer(reply) as server, sdk(server) as theirs:
         *_, last = theirs.interactions.create(model=MODEL, input="Hi", stream=True)
     assert (last.error.code, last.error.message) == ("resource_exhausted", "Slow down.")
@@ -276,7 +265,7 @@ def test_the_sdk_sees_the_servers_errors():
 @pytest.mark.parametrize("streaming", ["supported", "unsupported"])
 def test_half_a_call_is_never_written_as_a_whole_one(protocol, streaming):
     half = [Block(kind="call", text='{"ci', id="a", name="weather")]
-    with CannedServer(voice(protocol, half, "tool_calls")) as server:
+    with CannedServer(door(protocol, half, "tool_calls")) as server:
         table = {"base_url": server.url, "api_key": "dummy-key", "protocol": protocol}
         models = {f"google/{MODEL}": {"streaming": streaming}}
         with deltaic.Client(providers={"google": table}, models=models) as ours:

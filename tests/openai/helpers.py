@@ -8,6 +8,7 @@ from msgspec.structs import replace
 import deltaic
 from deltaic.plugin import Inbound, Request, load_protocol
 from tests.support import CannedServer
+from tests.wire import sse
 
 CHAT, RESPONSES = PROTOCOLS = ("openai-chat", "openai-responses")
 MODEL = "openai/gpt-6-luna"
@@ -20,11 +21,6 @@ CITY = {
 }
 WEATHER = deltaic.Tool("weather", "The weather in a city.", CITY)
 PICTURE = deltaic.Image(data=b"picture", media_type="image/png")
-
-
-def sse(*events):
-    lines = (each if isinstance(each, str) else json.dumps(each) for each in events)
-    return "".join(f"data: {line}\n\n" for line in lines).encode()
 
 
 def payloads(frames):
@@ -58,13 +54,6 @@ PLAIN_ANSWERS = {
     CHAT: sse(chunk("stop", content="{}"), "[DONE]"),
     RESPONSES: sse(completed(message("{}"))),
 }
-
-
-def ending(protocol, body, **options):
-    """The last event of a replay. A dict is a plain reply."""
-    if isinstance(body, dict):
-        body, options["content_type"] = json.dumps(body).encode(), "application/json"
-    return list(deltaic.replay(body, protocol=protocol, **options))[-1]
 
 
 def providers(url, **settings):
@@ -115,31 +104,3 @@ def parse(protocol, body):
 def encoder_for(protocol, inbound=None):
     inbound = inbound or Inbound(model="m", request=Request(messages=()))
     return load_protocol(protocol).server().encoder(inbound, "r1", "served")
-
-
-def written(encoder, blocks, reason="stop", usage=None, failure=None):
-    """A streamed answer, with a keep-alive before each block."""
-    usage = usage or deltaic.Usage()
-    frames = [encoder.begin(deltaic.Usage())]
-    for block in blocks:
-        begun = replace(block, text="", token=None)
-        frames += [encoder.keepalive(), encoder.open(begun)]
-        frames += [
-            encoder.delta(begun, block.text[n : n + 5]) for n in range(0, len(block.text), 5)
-        ]
-        frames += [encoder.close(block)]
-    frames += [encoder.fail(failure) if failure else encoder.finish(blocks, reason, usage)]
-    return b"".join(frames)
-
-
-def door(protocol, blocks, reason="stop", usage=None, failure=None):
-    """A reply for `CannedServer`, which the server half writes to suit each request."""
-
-    def reply(seen):
-        inbound = parse(protocol, seen.body)
-        encoder = encoder_for(protocol, inbound)
-        if inbound.request.stream:
-            return written(encoder, blocks, reason, usage, failure)
-        return json.loads(encoder.whole(blocks, reason, usage or deltaic.Usage()))
-
-    return reply

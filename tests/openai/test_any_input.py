@@ -1,6 +1,5 @@
 """Whatever value stands in any place, only typed errors come out."""
 
-import copy
 import json
 from contextlib import suppress
 
@@ -14,16 +13,15 @@ from tests.openai.helpers import (
     RESPONSES,
     chunk,
     completed,
-    ending,
     event,
     function_call,
     message,
     parse,
-    sse,
 )
 from tests.openai.test_sdk import SDK_REQUESTS
 from tests.openai.test_servers import CODEX
 from tests.support import SHARED, needs_corpus
+from tests.wire import ending, mutations, sse
 
 ODD_VALUES = [None, True, -1, 1e300, "", "x", "\ud83d", [], [None], [[]], {}, {"type": {}}]
 THINKING = {"type": "thinking", "thinking": [{"text": "Hm"}]}
@@ -55,20 +53,9 @@ STREAMS = {
 }
 
 
-def mutations(value):
-    """Copies of a JSON value, each with one place changed."""
-    yield from ODD_VALUES
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            for changed in mutations(value[key]):
-                whole = copy.copy(value)
-                whole[key] = changed
-                yield whole
-
-
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_no_reply_breaks_the_decoder(protocol):
-    for frames in list(mutations(STREAMS[protocol]))[len(ODD_VALUES) :]:
+    for frames in mutations(STREAMS[protocol], ODD_VALUES):
         last = ending(protocol, sse(*map(json.dumps, frames)))
         assert last.event_type == "finish" or last.error.origin != "plugin", frames
 
@@ -76,7 +63,7 @@ def test_no_reply_breaks_the_decoder(protocol):
 @pytest.mark.parametrize(("protocol", "body"), [*SDK_REQUESTS.items(), (RESPONSES, CODEX)])
 def test_no_request_breaks_the_server(protocol, body):
     accepted = 0
-    for changed in mutations({"model": "m", **body}):
+    for changed in (*ODD_VALUES, *mutations({"model": "m", **body}, ODD_VALUES)):
         with suppress(deltaic.UsageError, msgspec.DecodeError):
             accepted += bool(parse(protocol, json.dumps(changed).encode()))
     assert accepted

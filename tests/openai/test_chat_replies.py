@@ -1,7 +1,8 @@
 import pytest
 
 import deltaic
-from tests.openai.helpers import CHAT, chunk, ending, second_turn, sse
+from tests.openai.helpers import CHAT, chunk, second_turn
+from tests.wire import ending, sse
 
 
 def fragment(index=None, id=None, name=None, arguments=None, **more):

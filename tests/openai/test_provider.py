@@ -12,10 +12,10 @@ from tests.openai.helpers import (
     PROTOCOLS,
     RESPONSES,
     WEATHER,
-    ending,
     providers,
 )
 from tests.support import Canned, CannedServer
+from tests.wire import ending
 
 
 def test_the_usual_variables_are_enough(monkeypatch):
@@ -34,6 +34,21 @@ def test_the_usual_variables_are_enough(monkeypatch):
         "proj_1",
     )
     assert response.extensions["request_id"] == "req_9"
+
+
+@pytest.mark.parametrize("project", [None, "proj_own"])
+def test_the_account_in_the_variables_is_kept_from_a_tables_own_address(monkeypatch, project):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_1")
+    with (
+        CannedServer(PLAIN_ANSWERS[RESPONSES]) as server,
+        deltaic.Client(providers=providers(server.url, project=project)) as client,
+    ):
+        client.complete(MODEL, "Hi")
+    headers = server.requests[0].headers
+    assert (headers.get("openai-organization"), headers.get("openai-project")) == (None, project)
+    only_a_key = deltaic.Client(providers={"openai": {"api_key": KEY}})
+    assert only_a_key.provider("openai").settings.organization == "org-1"
 
 
 def test_a_project_that_is_no_header_value_is_refused():

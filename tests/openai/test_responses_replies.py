@@ -6,13 +6,12 @@ from tests.openai.helpers import (
     RESPONSES,
     answer_to,
     completed,
-    ending,
     event,
     function_call,
     message,
     second_turn,
-    sse,
 )
+from tests.wire import ending, sse
 
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
 

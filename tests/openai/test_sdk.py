@@ -22,16 +22,14 @@ from tests.openai.helpers import (
     RESPONSES,
     WEATHER,
     built,
-    door,
     encoder_for,
-    ending,
     parse,
     payloads,
     providers,
     sdk,
-    written,
 )
 from tests.support import Canned, CannedServer
+from tests.wire import door, ending, written
 
 ANSWER = [
     Block(kind="reasoning", text="Two cities.", token="c2lnbmVk"),

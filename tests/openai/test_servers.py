@@ -13,16 +13,14 @@ from tests.openai.helpers import (
     PICTURE,
     PROTOCOLS,
     RESPONSES,
-    door,
     encoder_for,
-    ending,
     function_call,
     parse,
     payloads,
     sdk,
-    written,
 )
 from tests.support import CannedServer
+from tests.wire import door, ending, written
 
 HI = [{"role": "user", "content": "Hi"}]
 GRAMMAR = {"type": "grammar", "syntax": "lark", "definition": "start: /.+/"}

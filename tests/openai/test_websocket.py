@@ -22,9 +22,9 @@ from tests.openai.helpers import (
     payloads,
     providers,
     sdk,
-    written,
 )
 from tests.support import CannedServer
+from tests.wire import written
 
 HELLO = [Block(kind="text", text="Hello there")]
 CALLING = [
@@ -128,7 +128,7 @@ def test_the_official_sdk_reads_the_same_server():
     assert parse(RESPONSES, server.received[0]).request.messages[0].text == "Hi"
 
 
-@pytest.mark.parametrize("sent", [0, 6])
+@pytest.mark.parametrize("sent", [0, 7])
 def test_a_lost_connection_is_a_cut_and_the_request_is_not_sent_again(talk, sent):
     with SocketServer([*events(HELLO)[:sent], lambda socket: socket.close()]) as server:
         (last,) = talk(server)
@@ -216,7 +216,7 @@ def test_the_key_is_not_logged(talk, caplog):
 
 @pytest.mark.parametrize("from_thread", [False, True])
 def test_cancelling_closes_the_connection(from_thread):
-    with SocketServer(events(HELLO)[:6]) as server, server.client() as client:
+    with SocketServer(events(HELLO)[:7]) as server, server.client() as client:
         stream = client.stream(MODEL, "Hi")
         for each in stream:
             if each.event_type == "content_delta":
@@ -227,7 +227,7 @@ def test_cancelling_closes_the_connection(from_thread):
 
 @pytest.mark.anyio
 async def test_cancelling_the_task_closes_the_connection():
-    with SocketServer(events(HELLO)[:6]) as server:
+    with SocketServer(events(HELLO)[:7]) as server:
         async with server.client(deltaic.AsyncClient) as client:
             with anyio.CancelScope() as scope:
                 async with client.stream(MODEL, "Hi") as stream:

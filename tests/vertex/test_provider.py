@@ -6,8 +6,9 @@ from google import genai
 from google.oauth2.credentials import Credentials
 
 import deltaic
-from tests.google.helpers import CITY, MODEL, chunk, sse
+from tests.google.helpers import MODEL, chunk, sse
 from tests.support import CannedServer
+from tests.wire import CITY
 
 CLAUDE = "claude-sonnet-4-5@20250929"
 CLAUDE_SAYS = {
