@@ -3,9 +3,11 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import metadata
 
 import pytest
 
+from scripts import docs
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,3 +40,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_generated_parts_are_what_the_code_and_the_manifests_say():
+    pages = [page.read_text("utf-8") for page in docs.PAGES]
+    marked = [found[2] for page in pages for found in docs.MARKED.finditer(page)]
+    assert sorted(marked) == sorted(docs.PARTS)
+    for page in pages:
+        assert page == docs.generated(page), "Run: python scripts/docs.py"
+
+
+def test_each_provider_is_installed_by_an_extra_of_its_name():
+    extras = metadata("deltaic").get_all("Provides-Extra")
+    assert {each.provider for each in docs.manifests()} <= set(extras)

@@ -7,14 +7,9 @@ import venv
 
 from deltaic.testing import FAULTS
 from tests.kit.helpers import write_config
-from tests.kit.reference import PAGE, generated
 from tests.support import ROOT, Canned, CannedServer
 
-
-def test_the_reference_is_what_the_code_says():
-    page = PAGE.read_text("utf-8")
-    assert page.count("<!-- generated") == 3
-    assert page == generated(page), "Run: python -m tests.kit.reference"
+PAGE = ROOT / "docs/plugins.md"
 
 
 def test_every_fault_is_in_the_manual():
