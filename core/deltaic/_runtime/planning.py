@@ -225,11 +225,11 @@ def _addressees(ask: Ask, planned: Planned) -> Iterable[str]:
     return protocol, kind, name
 
 
-def _unfit(metadata: dict[str, str], protocol: Protocol) -> str | None:
-    """Which keys the protocol would leave out, in words."""
+def _unfit(metadata: dict[str, str], protocol: Protocol) -> str:
+    """Which keys the protocol would leave out, in words. Empty if all of them fit."""
     kept = protocol.fit_metadata(metadata)
     lost = ", ".join(f"{key!r:.60}" for key in metadata if key not in kept)
-    return f"{protocol.name} cannot carry {lost}" if lost else None
+    return f"{protocol.name} cannot carry {lost}" if lost else ""
 
 
 def _dropping(plan: Plan, need: str, why: str) -> Plan:
