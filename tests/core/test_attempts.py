@@ -185,3 +185,10 @@ def test_a_second_instance_takes_its_types_options_unless_they_are_another_targe
         client.complete("spare/gpt-4.1", "Hi", **options)
     assert [seen.json.get("user") for seen in server.requests] == ["al", None, "al"]
     assert [seen.headers.get("x-user") for seen in server.requests] == ["al", None, "al"]
+
+
+@pytest.mark.parametrize("date", [{}, {"date": "Fri, 31 Dec 2100 00:00:00 GMT"}])
+def test_a_delay_given_as_a_date_is_honoured_with_or_without_the_servers_clock(date):
+    turn = deltaic.Client().turn(MODEL, "Hi")
+    [failure] = turn.reader(429, {"retry-after": "Fri, 31 Dec 2100 00:00:07 GMT", **date}).end()
+    assert failure.retry_after == 7 if date else failure.retry_after > 86_400

@@ -184,3 +184,10 @@ def test_tools_and_the_choice_of_one_are_read_in_the_official_sdks_forms():
         ["a"],
         ["children"],
     ]
+
+
+def test_adjoining_assistant_messages_become_one_however_many_there_are():
+    many = [Message.assistant("a")] * 50_000
+    history = [Message.user("Go"), *many, Message.user("On"), *many[:2], Message.user("End")]
+    messages = deltaic.Client().turn("fake/echo", history).request.messages
+    assert [len(message.content) for message in messages] == [1, 50_000, 1, 2, 1]

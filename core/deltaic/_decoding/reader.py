@@ -1,6 +1,7 @@
 """Reads one HTTP reply as signals: it picks the framing, holds the limits, and names a cut."""
 
 import codecs
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -149,10 +150,11 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     ):
         if (value := headers.get(name, "")).replace(".", "", 1).isdecimal():
             return float(value[:12]) * scale
-    # An HTTP date is measured from the server's own Date header, so our clock does not matter.
+    # An HTTP date is measured from any Date header of the server's, since our clock may be off.
     from email.utils import parsedate_to_datetime as parse
 
     try:
-        return max(0, (parse(headers["retry-after"]) - parse(headers["date"])).total_seconds())
-    except (KeyError, TypeError, ValueError):
+        now = parse(headers["date"]).timestamp() if "date" in headers else time.time()
+        return max(0, parse(headers["retry-after"]).timestamp() - now)
+    except (KeyError, OverflowError, TypeError, ValueError):
         return None

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any, get_args
 
 from msgspec.structs import replace
@@ -41,7 +42,7 @@ def tidy(system: Any, messages: Iterable[Message]) -> tuple[list[Text], list[Mes
         raise UsageError("There is no message to answer.")
     if role == "user" and builder.messages[-1].role == "assistant":  # It would become a prefill.
         raise UsageError("The last message is empty, so there is nothing to answer.")
-    return builder.system, builder.messages
+    return builder.system, _joined(builder.messages)
 
 
 class _Builder:
@@ -104,7 +105,8 @@ class _Builder:
                 if part.id in self._calls:
                     raise UsageError(f"Two calls in one turn have the id {part.id!r}.")
                 self._calls[part.id] = part
-        _append(self.messages, Message("assistant", tuple(said)))
+        if said:
+            self.messages.append(Message("assistant", tuple(said)))
 
     def _add_result(self, result: CallResult) -> None:
         call, earlier = self._calls.get(result.call_id), self._results.get(result.call_id)
@@ -120,12 +122,19 @@ class _Builder:
         )
 
 
-def _append(messages: list[Message], message: Message) -> None:
-    if not message.content:
-        return
-    if message.role == "assistant" and messages and messages[-1].role == "assistant":
-        message = Message("assistant", messages.pop().content + message.content)
-    messages.append(message)
+def _joined(messages: list[Message]) -> list[Message]:
+    """The messages, with each run of the assistant's made one."""
+    joined: list[Message] = []
+    run: list[Part] = []
+    for message, following in zip_longest(messages, messages[1:]):
+        if message.role == "assistant" and following and following.role == "assistant":
+            run += message.content
+        elif run:
+            joined.append(Message("assistant", (*run, *message.content)))
+            run = []
+        else:
+            joined.append(message)
+    return joined
 
 
 class Fitting:
@@ -137,12 +146,14 @@ class Fitting:
         self._ids: dict[str, str | None] = {}
         """The latest calls' new ids. None marks a call that was left out."""
         self.left_out: dict[str, None] = {}
-        self.messages: list[Message] = []
+        fitted = []
         for message in messages:
             if message.role in ("assistant", "tool"):
                 parts = [kept for part in message.content if (kept := self._fit(part))]
                 message = Message(message.role, tuple(parts))
-            _append(self.messages, message)
+            if message.content:
+                fitted.append(message)
+        self.messages = _joined(fitted)
 
     def _fit(self, part: Part) -> Part | None:
         if isinstance(part, CallResult):
