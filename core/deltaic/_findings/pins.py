@@ -67,10 +67,10 @@ def pin(
 
 
 def against_manifest(pin: Pin, profiles: Sequence[Profile]) -> Iterator[Difference]:
-    """`profiles` are the model's, without findings."""
+    """`profiles` are the model's, without findings, and the one to expect is first."""
     profile = next((each for each in profiles if each.protocol == pin.protocol), None)
     if profile is None:
-        spoken = ", ".join(each.protocol for each in profiles)
+        spoken = profiles[0].protocol
         yield _difference(pin, "protocol", pin.protocol, spoken, "the manifest and the settings")
         return
     if profile.api_version != pin.api_version:
