@@ -1,6 +1,7 @@
 """Makes the requests of one side of a comparison, in a process of its own, and times them."""
 
 import asyncio
+import base64
 import inspect
 import json
 import random
@@ -125,7 +126,16 @@ def _opener(job: Job, mock: str, body: dict[str, Any]) -> Callable[[], Any]:
 
 
 def official(job: Job, mock: str) -> Callable[[], Any]:
-    return _official(job, _opener(job, mock, wire_body(job, mock)))
+    body = wire_body(job, mock)
+    open_stream = _opener(job, mock, body)
+
+    def with_image() -> Any:
+        """Both sides start from the image's bytes."""
+        data = base64.b64encode(arguments("image")["messages"][0].content[1].data).decode()
+        body["messages"][0]["content"][1]["image_url"]["url"] = f"data:image/png;base64,{data}"
+        return open_stream()
+
+    return _official(job, with_image if job.request == "image" else open_stream)
 
 
 def _official(job: Job, open_stream: Callable[[], Any]) -> Callable[[], Any]:

@@ -37,6 +37,7 @@ def make_app(wanted: str | None) -> App:
         name="deltaic",
         help="One event contract for every model provider.",
         default_parameter=Parameter(negative=()),
+        help_format="plaintext",  # Markdown would take a third of the time that --help does.
         result_action="return_value",
     )
     for name, summary in COMMANDS.items():

@@ -124,7 +124,7 @@ class Response(Struct, frozen=True, kw_only=True):
             prices_id=self.run.prices_id,
             models=(*filter(None, [self.resolved_model]), self.run.plan.model),
             usage=Usage() if self.finish_reason in (None, "cancelled") else self.usage,
-            reported=reported if isinstance(reported, int | float) else None,
+            reported=reported if type(reported) in (int, float) else None,
         )
 
     def to_dict(self) -> dict[str, Any]:
