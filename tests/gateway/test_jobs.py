@@ -10,7 +10,7 @@ import pytest
 
 import deltaic
 from deltaic.plugin import Job
-from deltaic.testing import ScriptedJob, Simulator, tiny_mp4, tiny_png
+from deltaic.testing import Answer, ScriptedJob, Simulator, tiny_mp4, tiny_png
 from deltaic_gateway.app import create_app
 from tests.gateway.helpers import (
     OWNER,
@@ -22,6 +22,7 @@ from tests.gateway.helpers import (
 )
 
 FLUX, VEO = "fal/fal-ai/flux/dev", "fal/fal-ai/veo3.1"
+GOOGLE_VEO = "google/veo-3.1-lite-generate-preview"
 PNG = {"kind": "image", "media_type": "image/png", "data": base64.b64encode(tiny_png()).decode()}
 MP4 = {"kind": "video", "media_type": "video/mp4", "data": base64.b64encode(tiny_mp4()).decode()}
 QUICK, ENDLESS = ScriptedJob(polls=0), ScriptedJob(polls=10**6)
@@ -103,7 +104,7 @@ def submit_and_leave(gateway, key):
         ("reference-to-video", f"{VEO}/reference-to-video", [PNG, PNG]),
         ("video-edit", "fal/decart/lucy-edit/fast", [MP4]),
         ("text-to-video", "yotta/wan3.0-t2v", []),
-        ("text-to-video", "google/veo-3.1-generate-preview", []),
+        ("text-to-video", GOOGLE_VEO, []),
     ],
 )
 def test_each_task_ends_in_a_real_file_and_shows_nothing_of_the_upstream(
@@ -127,6 +128,33 @@ def test_each_task_ends_in_a_real_file_and_shows_nothing_of_the_upstream(
 def test_an_image_that_comes_in_the_providers_reply_is_in_the_event(shared):
     part = result_of(submit(shared[1], model="openai/gpt-image-2"))
     assert base64.b64decode(part["data"]) == tiny_png()
+
+
+def test_a_result_is_an_input_for_its_own_key_alone(shared):
+    simulator, gateway = shared
+    image = result_of(submit(gateway))
+    upstream_url = simulator.jobs[-1].url
+    request = {"model": f"{VEO}/image-to-video", "inputs": [image]}
+    assert submit(gateway, gateway.key(), **request).status_code == 404
+    assert result_of(submit(gateway, **request))["kind"] == "video"
+    assert simulator.jobs[-1].inbound.request.inputs[0].url == upstream_url
+
+
+def test_an_image_in_a_chat_answer_is_served_too_and_never_as_a_page(studio):
+    simulator, gateway = studio("Hi")
+    delta = {"images": [{"image_url": {"url": f"{simulator.url}/a.svg"}}]}
+    chunk = json.dumps({"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]})
+    stream = f"data: {chunk}\n\ndata: [DONE]\n\n".encode()
+    simulator.mount("/completions", lambda _: Answer(stream, content_type="text/event-stream"))
+    simulator.mount("/a.svg", lambda _: Answer(b"<svg/>", content_type="image/svg+xml"))
+
+    events = gateway.events(model="openai/m", protocol="openai-chat")
+    message = events[-1]["response"]["message"]
+    file = gateway.get(message["content"][0]["url"])
+    assert "127.0.0.1" not in str(events)
+    assert (file.text, file.headers["content-type"]) == ("<svg/>", "application/octet-stream")
+    user = {"role": "user", "content": "Again"}
+    gateway.events(model="openai/m", protocol="openai-chat", messages=[user, message, user])
 
 
 def test_a_route_skips_a_target_that_lacks_the_task_and_a_key_keeps_to_its_routes(shared):
@@ -182,7 +210,7 @@ def test_a_bad_request_is_refused_by_name_with_nothing_sent(shared, fields, name
 
 @pytest.mark.parametrize(
     "model",
-    [f"{VEO}/image-to-video", "openai/gpt-image-2", "google/veo-3.1-generate-preview"],
+    [f"{VEO}/image-to-video", "openai/gpt-image-2", GOOGLE_VEO],
 )
 def test_the_gateway_never_opens_an_inputs_url(shared, model):
     with Simulator() as elsewhere:

@@ -14,6 +14,7 @@ from deltaic.plugin import HttpRequest, Request, transport_failure
 
 from . import passthrough
 from .exchange import Exchange, Writer
+from .handles import Handles
 from .ledger import Demand, Ledger, Ticket
 from .metering import Bill, bill_for, input_tokens, most_input_tokens
 from .rejections import Rejection, Scrubber
@@ -97,6 +98,9 @@ class Gateway:
     def sealer(self, visit: Visit) -> Sealer:
         return Sealer(self.store.secret, visit.key.id, self.settings.body_bytes)
 
+    def handles(self, visit: Visit) -> Handles:
+        return Handles(self.store.secret, visit.key.id)
+
     def route(self, visit: Visit, model: str) -> Route:
         visit.report["requested_model"] = model[:256]
         route = self.router.route(model, visit.key)
@@ -126,7 +130,7 @@ class Gateway:
             raise Rejection(400, "`max_tokens` must be 1 or more.")
         if "media_urls" not in rules.allow:
             passthrough.check_media(request.messages, self._upstreams)
-        messages = self.sealer(visit).restore(request.messages)
+        messages = self.sealer(visit).restore(self.handles(visit).restore(request.messages))
         states = (p.state for each in messages for p in each.content) if rules.weights else ()
         targets = self.targets(visit, route, [s.issuer.partition("/")[0] for s in states if s])
         budgeted = visit.key.budget is not None

@@ -1,53 +1,26 @@
-"""Results that lie upstream, relayed to the key whose job made them."""
+"""Results that lie upstream, relayed to the key that asked for them."""
 
 import asyncio
 import mimetypes
 import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from typing import TypeVar
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from deltaic import Media, State, StreamError
+from deltaic import State, StreamError
 from deltaic.plugin import media_class
 
 from ..gateway import Gateway
-from ..handles import Handles
+from ..handles import File
 from ..metering import Bill
 from ..rejections import Rejection
 from ..visit import Headers, Visit, disconnected
 
-M = TypeVar("M", bound=Media)
-
 _INERT = re.compile(r"image/(png|jpeg|gif|webp|avif)|(video|audio)/[a-z0-9-]{1,32}")
 """Types in which no browser runs a script, as it would in SVG."""
-_UNTYPED = "application/octet-stream"
-
-
-class _File(Struct, array_like=True):
-    model: str
-    url: str
-    media_type: str
-    issuer: str | None
-    """Decides whether the download may carry a provider's key."""
-
-
-def served(part: M, model: str, handles: Handles) -> M:
-    """A part whose URL is a path on the gateway."""
-    assert part.url is not None
-    stated = part.media_type or mimetypes.guess_type(part.url.partition("?")[0])[0] or ""
-    media_type = stated if _INERT.fullmatch(stated) else _UNTYPED
-    id_ = handles.write(
-        "file", _File(model, part.url, media_type, part.state and part.state.issuer)
-    )
-    return replace(part, url=f"/v1/files/{id_}", media_type=media_type, name=None, state=None)
 
 
 async def download(gateway: Gateway, visit: Visit) -> None:
-    handles = Handles(gateway.store.secret, visit.key.id)
-    file = handles.read("file", visit.scope["path_params"]["file_id"], _File)
+    file = gateway.handles(visit).read("file", visit.scope["path_params"]["file_id"], File)
     state = State(file.issuer, {}) if file.issuer else None
     part = media_class(file.media_type)(url=file.url, state=state)
     patience = gateway.client.settings.limits.idle_seconds
@@ -82,8 +55,9 @@ async def _relay(
         gone.cancel()
 
 
-def _headers(media_type: str) -> Headers:
+def _headers(stated: str | None) -> Headers:
     """None of them is the upstream's."""
+    media_type = stated if stated and _INERT.fullmatch(stated) else "application/octet-stream"
     name = f"result{mimetypes.guess_extension(media_type) or ''}"
     return (
         (b"content-type", media_type.encode()),

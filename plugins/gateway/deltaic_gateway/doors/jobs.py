@@ -12,10 +12,8 @@ from deltaic import (
     Event,
     Failure,
     Image,
-    Media,
     Message,
     Metadata,
-    Part,
     Progress,
     Response,
     Text,
@@ -25,14 +23,12 @@ from deltaic import (
 from deltaic.plugin import Job, Request
 
 from ..gateway import Gateway, Order
-from ..handles import Handles
 from ..ledger import Demand
 from ..metering import Bill, input_tokens
 from ..rejections import Rejection
 from ..routing import Target
 from ..settings import Count, OnMissing
 from ..visit import Visit
-from . import files
 from .native import EventWriter
 
 _MAY_HAVE_BEGUN = {
@@ -79,34 +75,22 @@ _REQUEST = msgspec.json.Decoder(GenerateRequest)
 
 
 class JobWriter(EventWriter):
-    """Puts the key's own ids in place of the provider's name for a job and its URLs."""
-
-    def __init__(self, gateway: Gateway, visit: Visit, requested_model: str) -> None:
-        super().__init__(requested_model, gateway.sealer(visit), gateway.scrubber)
-        self._handles = Handles(gateway.store.secret, visit.key.id)
-        self._visit = visit
-        self._model = ""
+    """Puts the key's own id in place of the provider's name for a job."""
 
     def _public(self, event: Event) -> object:
-        self._model = f"{event.provider}/{event.model}"
         match event:
             case Progress(job_id=job_id, preview=preview):
                 return replace(
                     event,
                     status=self._scrubber.text(event.status),
                     job_id=job_id and self._handles.write("job", (self._requested, job_id)),
-                    preview=preview and self._part(preview),
+                    preview=preview and replace(preview, url=self._served(preview)),
                 )
             case Metadata():
                 event = replace(event, provider_request_id=None)
             case Error():
                 event = replace(event, error=_weighed(event.error, self._visit))
         return super()._public(event)
-
-    def _part(self, part: Part) -> Part:
-        if isinstance(part, Media) and part.url is not None:
-            return files.served(part, self._model, self._handles)
-        return super()._part(part)
 
     def _response(self, response: Response) -> Response:
         # A provider's extras may hold the address of a result.
@@ -164,8 +148,8 @@ async def cancel_job(gateway: Gateway, visit: Visit) -> None:
 
 def _own_job(gateway: Gateway, visit: Visit) -> tuple[str, Job]:
     """The model that was asked for, and the job that came of it."""
-    handles = Handles(gateway.store.secret, visit.key.id)
-    requested, job_id = handles.read("job", visit.scope["path_params"]["job_id"], tuple[str, str])
+    id_ = visit.scope["path_params"]["job_id"]
+    requested, job_id = gateway.handles(visit).read("job", id_, tuple[str, str])
     visit.report["requested_model"] = requested
     return requested, Job.from_id(job_id)
 

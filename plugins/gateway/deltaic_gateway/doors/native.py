@@ -16,6 +16,7 @@ from deltaic import (
     Error,
     Event,
     Finish,
+    Media,
     Message,
     Metadata,
     Part,
@@ -31,8 +32,7 @@ from deltaic.plugin import Cache, Effort, Request, Schema, encode_json, read_mes
 
 from ..exchange import Writer
 from ..gateway import Gateway, Order
-from ..rejections import Rejection, Scrubber
-from ..sealing import Sealer
+from ..rejections import Rejection
 from ..settings import Count, OnMissing
 from ..visit import Visit
 
@@ -127,8 +127,11 @@ _REQUEST = msgspec.json.Decoder(StreamRequest)
 class EventWriter(Writer):
     """Events as SSE, with their state sealed and nothing that tells where the upstream is."""
 
-    def __init__(self, requested_model: str, sealer: Sealer, scrubber: Scrubber) -> None:
-        self._requested, self._sealer, self._scrubber = requested_model, sealer, scrubber
+    carries_citations = True
+
+    def __init__(self, gateway: Gateway, visit: Visit, requested_model: str) -> None:
+        self._visit, self._requested, self._scrubber = visit, requested_model, gateway.scrubber
+        self._sealer, self._handles = gateway.sealer(visit), gateway.handles(visit)
 
     def write(self, events: Sequence[Event]) -> bytes:
         return b"".join([self._frame(event) for event in events])
@@ -163,7 +166,11 @@ class EventWriter(Writer):
         return event
 
     def _part(self, part: Part) -> Part:
-        return self._sealer.sealed(part)
+        sealed = self._sealer.sealed(part)
+        return replace(sealed, url=self._served(part)) if isinstance(part, Media) else sealed
+
+    def _served(self, part: Media) -> str | None:
+        return self._handles.served(part, self._visit.report["target"])
 
     def _response(self, response: Response) -> Response:
         once = {id(part): self._part(part) for part in response.parts}
@@ -197,7 +204,7 @@ async def stream(gateway: Gateway, visit: Visit) -> None:
         await resume(gateway, visit)
         return
     body = _REQUEST.decode(await gateway.read(visit))
-    writer = EventWriter(body.model, gateway.sealer(visit), gateway.scrubber)
+    writer = EventWriter(gateway, visit, body.model)
     async with gateway.backlogs.keeping(visit) if body.resume else nullcontext():
         await gateway.answer(visit, body.order(), writer)
 

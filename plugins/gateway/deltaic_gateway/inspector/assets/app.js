@@ -65,19 +65,18 @@ function bench(page, gateway, prepare) {
   return form;
 }
 
-/** Offers the models that have a capability. What the user typed stays. */
+/** Offers the models that have a capability. Only a route is filled in unasked. */
 function suggest(form, matrix, capability) {
   const { model } = form.elements;
-  const chosen = model.value && model.value !== model.list.options[0]?.value;
   const names = [...new Set(having(matrix, [capability]).map((row) => row.name))];
   model.list.replaceChildren(...names.map((value) => h("option", { value })));
-  if (!chosen) model.value = names[0] ?? "";
+  model.defaultValue = names.find((name) => !name.includes("/")) ?? "";
 }
 
 function setUpChat(gateway, matrix) {
   const form = bench($("#chat"), gateway, (form, action) => {
     const body = read(form, "model", "messages", "system", "tools", "schema");
-    return (run) => (action === "plan" ? run.plan(body) : run.stream("/v1/stream", body, () => {}));
+    return (run) => (action === "plan" ? run.plan(body) : run.stream("/v1/stream", body));
   });
   suggest(form, matrix, "chat");
 }

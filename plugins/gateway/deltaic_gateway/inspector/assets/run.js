@@ -26,7 +26,7 @@ export class Run {
     this.#state("waiting", "live");
   }
 
-  async stream(path, body, onJob) {
+  async stream(path, body, onJob = () => {}) {
     const signal = this.#stopper.signal;
     await this.#guard(async () => {
       for await (const event of this.#gateway.events(path, { body, signal })) {
@@ -131,33 +131,30 @@ export class Run {
     this.#part("job", "job").body.replaceChildren(
       h("p", {}, status, position != null && `, at position ${position} in the queue`),
       h("progress", fraction == null ? {} : { value: fraction }),
-      ...(preview ? await this.#player(preview) : []),
+      preview ? await this.#player(preview) : "",
     );
   }
 
   async #whole(index, part) {
     if (["text", "reasoning", "call", "invalid_call"].includes(part.kind)) return;
-    const shown = part.kind in PLAYERS ? await this.#player(part) : [pretty(part)];
-    this.#part(index, part.kind).body.replaceChildren(...shown);
+    const { title, body } = this.#part(index, part.kind);
+    const shown = part.kind in PLAYERS ? await this.#player(part) : pretty(part);
+    body.replaceChildren(shown);
+    if (shown.src) title.append(h("a", { href: shown.src, download: "result" }, "Save"));
   }
 
   async #player({ kind, data, url, media_type: stated }) {
     let bytes;
     if (data) {
       bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
-    } else if (/^\/v1\/files\/[\w-]+$/.test(url)) {
+    } else {
       this.#state("downloading", "live");
       bytes = await (await this.#gateway.fetch(url, { signal: this.#stopper.signal })).blob();
-    } else {
-      return [url];
     }
-    const type = INERT.test(stated) ? stated : "application/octet-stream";
+    const type = [stated, bytes.type].find((each) => INERT.test(each)) ?? "application/octet-stream";
     const src = URL.createObjectURL(new Blob([bytes], { type }));
     this.#urls.push(src);
-    return [
-      h(PLAYERS[kind], { src, controls: true, alt: "The model's image" }),
-      h("a", { href: src, download: "result" }, "Save"),
-    ];
+    return h(PLAYERS[kind], { src, controls: true, alt: "The model's image" });
   }
 
   #figures({ usage, cost }, at) {
@@ -166,7 +163,7 @@ export class Run {
       Total: duration(at),
       "Tokens in": usage.input_tokens?.toLocaleString(),
       "Tokens out": usage.output_tokens?.toLocaleString(),
-      "List price": cost == null ? null : `$${cost.toFixed(4)}`,
+      "List price": cost && `$${cost.toFixed(4)}`,
     };
     for (const [name, value] of Object.entries(figures).filter(([, each]) => each)) {
       this.#find(".figures").append(h("div", {}, h("dt", {}, name), h("dd", {}, value)));

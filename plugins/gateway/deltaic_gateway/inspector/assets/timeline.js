@@ -1,7 +1,7 @@
 import { duration, h, pretty } from "./dom.js";
 
 const SUMMARIES = {
-  start: (event) => `${event.provider}/${event.model}`,
+  start: (event) => event.provider,
   part_start: (event) => [event.kind, event.name].filter(Boolean).join(" "),
   part_end: (event) => event.part.kind,
   content_delta: (event) => event.channel,
