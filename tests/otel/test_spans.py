@@ -16,7 +16,7 @@ import deltaic
 from deltaic.plugin import provider_failure
 from deltaic.testing import Fake, Reply, ScriptedCall, ScriptedJob, Simulator
 from deltaic_otel import _spans
-from tests.gateway.helpers import in_thread, settings_for
+from tests.gateway.helpers import in_process, in_thread, settings_for
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 NAMES = {value for name, value in vars(conventions).items() if name.startswith("GEN_AI_")}
@@ -175,3 +175,22 @@ def test_nothing_is_imported_until_somebody_listens():
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert not done.stderr
     assert json.loads(done.stdout)["name"] == "chat echo"
+
+
+def test_a_gateways_workers_export_their_last_spans_as_they_stop(tmp_path, monkeypatch):
+    """`opentelemetry-instrument` sets a provider in this way."""
+    exported = tmp_path / "spans"
+    (tmp_path / "sitecustomize.py").write_text(f"""if True:
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider, export
+        provider = TracerProvider()
+        exporter = export.ConsoleSpanExporter(out=open({str(exported)!r}, "a"))
+        provider.add_span_processor(export.BatchSpanProcessor(exporter, schedule_delay_millis=1e6))
+        trace.set_tracer_provider(provider)
+    """)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    config = tmp_path / "gateway.toml"
+    config.write_text(f"[providers.fake]\n[gateway]\nstore = {json.dumps(str(tmp_path / 'db'))}")
+    with in_process(config, "--workers", "2") as gateway:
+        gateway.events(model="fake/echo")
+    assert json.loads(exported.read_text())["name"] == "chat echo"
