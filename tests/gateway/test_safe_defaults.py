@@ -1,5 +1,6 @@
 """What an operator may count on without setting anything."""
 
+import gc
 import os
 import signal
 import time
@@ -152,3 +153,15 @@ def test_a_killed_workers_streams_leave_the_gauge(serve, upstream):
                 os.kill(int(child), signal.SIGKILL)
         time.sleep(0.2)  # For the connections that they held to close.
         until(lambda: shows(0))
+
+
+def test_an_answer_is_not_held_once_its_request_is_over(serve, upstream):
+    def held():
+        gc.collect()
+        exchanges = (each for each in gc.get_objects() if type(each).__name__ == "Exchange")
+        return sum(1 for _ in exchanges)
+
+    gateway, before = serve("keepalive_seconds = 0.1"), held()
+    upstream.play(Reply(["a", "b"], delay=0.1))
+    gateway.events()
+    until(lambda: held() <= before, seconds=5)

@@ -266,6 +266,7 @@ class Gateway:
             await asyncio.sleep(step)
             for exchange in self._exchanges:
                 exchange.tick(step, keepalive, stalled)
+                del exchange  # Or the last one, with its whole answer, would outlive its request.
 
     async def _upkeep(self) -> None:
         while True:
