@@ -18,8 +18,10 @@ def targets(mock: str, rounds: int, peers: Path, folder: Path) -> Iterator[Figur
     ):
         ours, rust = Load(gateway), Load(peer)
         yield Figure("Memory, 500 streams", "MiB", ours.memory(500), rust.memory(500), peer.name, 1)
-        crowd = alternate(rounds, ours.crowd, rust.crowd)
-        yield Figure("Crowd", "µs a delta", *crowd, peer.name, 1 / 1.5)
+        with gateways.floor(mock) as floor:
+            a, b, least = alternate(rounds, ours.crowd, rust.crowd, Load(floor, "messages").crowd)
+        yield Figure("Crowd", "µs a delta", a, b, peer.name, 1 / 1.5)
+        yield Figure("Crowd", "µs a delta", a, least, floor.name)
         yield Figure("Short", "µs", *alternate(rounds, ours.short, rust.short), peer.name)
         upstream = base_url(mock, "short", "anthropic-messages")
         direct = Load(replace(gateway, url=f"{upstream}/v1"), "messages")

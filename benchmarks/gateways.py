@@ -146,3 +146,10 @@ def valkey() -> Iterator[str]:
     port = free_port()
     with started(["valkey-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], port):
         yield f"redis://127.0.0.1:{port}"
+
+
+@contextmanager
+def floor(mock: str) -> Iterator[Gateway]:
+    port = free_port()
+    with started([sys.executable, "-m", "benchmarks.floor", mock, str(port)], port) as run:
+        yield Gateway("a byte relay", psutil.Process(run.pid), f"http://127.0.0.1:{port}/v1")

@@ -72,10 +72,8 @@ class _AsyncioLink(_EventedLink):
                 raise Interrupted from None
 
     def _wake(self) -> None:
-        if self._task is asyncio.current_task():
-            self._interrupted = (
-                False  # The step itself asked. It is running, so it needs no waking.
-            )
+        if self._task is asyncio.current_task():  # The step itself asked, so it is awake.
+            self._interrupted = False
         elif self._task:
             self._task.cancel()
 

@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 import urllib.request
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
@@ -18,9 +18,10 @@ from msgspec.structs import replace
 
 from .._contract.errors import Failure, SettingsError, StreamError, transport_failure
 from .._contract.limits import Limits
-from .wire import HttpReply, HttpRequest
+from .wire import HttpReply, HttpRequest, decompressed
 
 T = TypeVar("T")
+Hold = Callable[[socket.socket | None], None]
 
 _HEADERS = {"user-agent": "deltaic", "accept": "*/*", "accept-encoding": "identity"}
 _KEEPALIVE_SECONDS = 15
@@ -100,7 +101,7 @@ class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
         if aiohttp:
             from httpx_aiohttp import AiohttpTransport
         super().__init__(limits, AiohttpTransport if aiohttp else httpx.AsyncHTTPTransport)
-        self._chunks: Callable[[Any], Any] = _aiohttp_chunks if aiohttp else aiter
+        self._reply = _AiohttpReply if aiohttp else _AsyncReply
 
     async def send(self, http: HttpRequest) -> HttpReply:
         try:
@@ -110,29 +111,51 @@ class AsyncPool(_Pool[httpx.AsyncBaseTransport]):
             self._fail_unless_stale(http, error)
             return await self.send(replace(http, repeatable=False))
         self._answered.add(_host(http))
-        stream: Any = response.stream
-        return HttpReply(
-            response.status_code, _headers(response), self._chunks(stream), stream.aclose, _explain
-        )
+        return decompressed(self._reply(response))
 
     async def aclose(self) -> None:
         for transport in self._forget():
             await transport.aclose()
 
 
-async def _aiohttp_chunks(stream: Any) -> AsyncGenerator[bytes, None]:
-    """The body, with what arrived before a cut.
+class _AsyncReply(HttpReply):
+    def __init__(self, response: httpx.Response) -> None:
+        super().__init__(response.status_code, _headers(response))
+        stream: Any = response.stream
+        self._stream, self._chunks = stream, aiter(stream)
 
-    aiohttp raises for a lost connection ahead of the bytes that it has buffered, so a slow reader
-    would lose text, or the finish reason. Only its private buffer still has them.
+    async def read(self) -> bytes:
+        try:
+            chunk: bytes = await anext(self._chunks, b"")
+        except Exception as error:
+            raise StreamError(_explain(error)) from None
+        return chunk
+
+    async def aclose(self) -> None:
+        try:
+            await self._stream.aclose()
+        finally:
+            await self._chunks.aclose()
+
+
+class _AiohttpReply(_AsyncReply):
+    """aiohttp raises for a lost connection ahead of the bytes that it has buffered.
+
+    A slow reader would lose text, or the finish reason. Only a private buffer still has them.
     """
-    body = stream._aiohttp_response.content
-    try:
-        while chunk := await body.readany():
-            yield chunk
-    except Exception:
-        yield b"".join(body._buffer)
-        raise
+
+    def __init__(self, response: httpx.Response) -> None:
+        super().__init__(response)
+        self._body = self._stream._aiohttp_response.content
+
+    async def read(self) -> bytes:
+        try:
+            chunk: bytes = await self._body.readany()
+        except Exception as error:
+            if not (chunk := b"".join(self._body._buffer)):
+                raise StreamError(_explain(error)) from None
+            self._body._buffer.clear()
+        return chunk
 
 
 _sender = threading.local()
@@ -166,11 +189,29 @@ def _blocking_transport(**options: Any) -> httpx.BaseTransport:
     return transport
 
 
+class _BlockingReply(HttpReply):
+    def __init__(self, response: httpx.Response, hold: Hold) -> None:
+        super().__init__(response.status_code, _headers(response))
+        stream: Any = response.stream
+        self._stream, self._chunks, self._hold = stream, iter(stream), hold
+
+    async def read(self) -> bytes:
+        try:
+            chunk: bytes = next(self._chunks, b"")
+        except Exception as error:
+            raise StreamError(_explain(error)) from None
+        return chunk
+
+    async def aclose(self) -> None:
+        self._hold(None)
+        self._stream.close()
+
+
 class BlockingPool(_Pool[httpx.BaseTransport]):
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits, _blocking_transport)
 
-    def send(self, http: HttpRequest, hold: Callable[[socket.socket | None], None]) -> HttpReply:
+    def send(self, http: HttpRequest, hold: Hold) -> HttpReply:
         """`hold` gets the socket from the request's first byte until the reply is closed."""
         _sender.hold = hold
         try:
@@ -182,17 +223,7 @@ class BlockingPool(_Pool[httpx.BaseTransport]):
         finally:
             _sender.hold = None
         self._answered.add(_host(http))
-        stream: Any = response.stream
-
-        async def chunks() -> AsyncGenerator[bytes, None]:
-            for chunk in stream:
-                yield chunk
-
-        async def close() -> None:
-            hold(None)
-            stream.close()
-
-        return HttpReply(response.status_code, _headers(response), chunks(), close, _explain)
+        return decompressed(_BlockingReply(response, hold))
 
     def close(self) -> None:
         for transport in self._forget():

@@ -1,13 +1,13 @@
 """An HTTP request and its reply, in no HTTP library's terms."""
 
 import zlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct, field
 
-from .._contract.errors import Failure, StreamError, malformed, over_limit
+from .._contract.errors import StreamError, malformed, over_limit
 from .._contract.json import encode_json
 
 _INFLATE_STEP = 256 * 1024
@@ -36,34 +36,18 @@ class HttpRequest(Struct, kw_only=True):
         return f"HttpRequest({self.method} {self.url.partition('?')[0]})"
 
 
-class HttpReply:
+class HttpReply(ABC):
     """A reply whose body is still to be read. Close it."""
 
-    def __init__(
-        self,
-        status: int,
-        headers: Mapping[str, str],
-        chunks: AsyncGenerator[bytes, None],
-        close: Callable[[], Awaitable[None]],
-        explain: Callable[[Exception], Failure],
-    ) -> None:
+    def __init__(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.headers = status, headers
-        self._close, self._explain = close, explain
-        encoding = headers.get("content-encoding", "identity").lower()
-        self._chunks = chunks if encoding == "identity" else _inflate(chunks)
 
+    @abstractmethod
     async def read(self) -> bytes:
         """The next bytes, or none at the end. Raises `StreamError` if the connection fails."""
-        try:
-            while not (chunk := await self._chunks.__anext__()):
-                pass
-        except StopAsyncIteration:
-            return b""
-        except zlib.error:
-            raise StreamError(malformed("The reply's compression cannot be read.")) from None
-        except Exception as error:
-            raise StreamError(self._explain(error)) from None
-        return chunk
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
 
     async def read_all(self, limit: int) -> bytes:
         body = bytearray()
@@ -73,20 +57,31 @@ class HttpReply:
                 raise StreamError(over_limit("A reply", "frame_bytes", limit))
         return bytes(body)
 
+
+def decompressed(reply: HttpReply) -> HttpReply:
+    """Servers may compress a reply although no request of ours invites it."""
+    plain = reply.headers.get("content-encoding", "identity").lower() == "identity"
+    return reply if plain else _Inflated(reply)
+
+
+class _Inflated(HttpReply):
+    """It decompresses in small steps, so that the limits see a body that expands without end."""
+
+    def __init__(self, reply: HttpReply) -> None:
+        super().__init__(reply.status, reply.headers)
+        self._reply, self._inflater = reply, zlib.decompressobj(zlib.MAX_WBITS | 32)
+
+    async def read(self) -> bytes:
+        inflater, chunk = self._inflater, self._inflater.unconsumed_tail
+        while not inflater.unused_data:
+            try:
+                if piece := inflater.decompress(chunk, _INFLATE_STEP):
+                    return piece
+            except zlib.error:
+                raise StreamError(malformed("The reply's compression cannot be read.")) from None
+            if not (chunk := await self._reply.read()):
+                break
+        return b""
+
     async def aclose(self) -> None:
-        try:
-            await self._close()
-        finally:
-            await self._chunks.aclose()
-
-
-async def _inflate(chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
-    """Decompress in small steps, so that the limits see a body that expands without end."""
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    async with aclosing(chunks):
-        async for chunk in chunks:
-            while not inflater.eof and (piece := inflater.decompress(chunk, _INFLATE_STEP)):
-                yield piece
-                chunk = inflater.unconsumed_tail
-            if inflater.unused_data:
-                return
+        await self._reply.aclose()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from contextlib import aclosing
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from deltaic_capabilities import Endpoint
 
-from .._contract.errors import Failure, StreamError, plugin_failure, transport_failure
+from .._contract.errors import Failure, StreamError, transport_failure
 from .._contract.events import Event
 from .._contract.limits import Limits
 from .._plugins import loader
@@ -45,22 +46,31 @@ def reply_of(
     async def close() -> None:
         on_close()
 
-    return reading(status, headers, chunks(), close)
+    return Reading(status, headers, chunks(), close)
 
 
-def reading(
-    status: int,
-    headers: Mapping[str, str],
-    chunks: AsyncGenerator[bytes, None],
-    close: Callable[[], Awaitable[None]],
-) -> HttpReply:
+class Reading(HttpReply):
     """A reply over chunks that are already decompressed, and that fail with a `StreamError`."""
 
-    def explain(error: Exception) -> Failure:
-        return error.error if isinstance(error, StreamError) else plugin_failure(error)
+    def __init__(
+        self,
+        status: int,
+        headers: Mapping[str, str],
+        chunks: AsyncGenerator[bytes, None],
+        close: Callable[[], Awaitable[None]],
+    ) -> None:
+        super().__init__(status, headers)
+        self._chunks, self._close = chunks, close
 
-    plain = {name: value for name, value in headers.items() if name != "content-encoding"}
-    return HttpReply(status, plain, chunks, close, explain)
+    async def read(self) -> bytes:
+        async for chunk in self._chunks:
+            if chunk:
+                return chunk
+        return b""
+
+    async def aclose(self) -> None:
+        async with aclosing(self._chunks):
+            await self._close()
 
 
 class OfflineNetwork(BlockingNetwork):

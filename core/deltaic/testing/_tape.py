@@ -16,7 +16,7 @@ from .._contract.json import ANY_JSON, decode_json
 from .._plugins.provider import Provider
 from .._transport.link import Link
 from .._transport.wire import HttpReply, HttpRequest
-from ._offline import reading, reply_of
+from ._offline import Reading, reply_of
 
 FORMAT = 1
 
@@ -106,7 +106,7 @@ class Take:
         except StreamError as error:
             self._failure = error.error
             raise
-        return reading(reply.status, reply.headers, self._copied(reply), reply.aclose)
+        return Reading(reply.status, reply.headers, self._copied(reply), reply.aclose)
 
     async def _copied(self, reply: HttpReply) -> AsyncGenerator[bytes, None]:
         try:

@@ -78,17 +78,9 @@ class Exchange:
     async def relay(self) -> None:
         """Send all but the last events, which wait until the request has been settled."""
         watcher = asyncio.create_task(self._watch())
-        write = self._writer.write
         try:
-            async for events in self._stream.batches():
-                if not events[0].sequence_index:
-                    self._note(events)
-                if isinstance(events[-1], (Finish, Error)):
-                    self._last = events
-                elif data := write(events):
-                    if self._keeping:
-                        await self._kept()
-                    await self._send(data)
+            # Each read resumes every coroutine above it, and in a task of its own there are none.
+            await asyncio.create_task(self._pump())
         except asyncio.CancelledError:  # By a shutdown or by `tick`. It must still be settled.
             assert self._task
             self._task.uncancel()
@@ -104,6 +96,18 @@ class Exchange:
             await self._stream.aclose()
         if not self._last:
             self._last = [event async for event in self._stream]
+
+    async def _pump(self) -> None:
+        write = self._writer.write
+        async for events in self._stream.batches():
+            if not events[0].sequence_index:
+                self._note(events)
+            if isinstance(events[-1], (Finish, Error)):
+                self._last = events
+            elif data := write(events):
+                if self._keeping:
+                    await self._kept()
+                await self._send(data)
 
     async def finish(self) -> None:
         """Send the last events, or raise `Rejection` while an HTTP status can still say it."""

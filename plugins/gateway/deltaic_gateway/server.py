@@ -1,6 +1,7 @@
 """Runs the application on uvicorn."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -96,7 +97,10 @@ def run(config: Path | None, host: str, port: int, workers: int) -> int:
 
 def worker() -> ASGIApp:
     logging.captureWarnings(True)
-    return create_app()
+    app = create_app()
+    gc.freeze()  # Modules, manifests and prices live for good, so no collection need visit them.
+    gc.set_threshold(20_000)  # Open streams would otherwise trigger one every few requests.
+    return app
 
 
 async def _try_store(gateway: Gateway) -> None:

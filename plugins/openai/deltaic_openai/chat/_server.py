@@ -10,6 +10,8 @@ from .._serving import OpenAIServer, error_object, wire_reason
 from ._inbound import parse
 
 _FIELDS = {"text": "content", "refusal": "refusal", "reasoning": "reasoning_content"}
+_OPENINGS = {k: b',"choices":[{"index":0,"delta":{"%b":' % v.encode() for k, v in _FIELDS.items()}
+_CLOSING = b'},"finish_reason":null}]}\n\n'
 
 
 class ChatServer(OpenAIServer):
@@ -44,7 +46,7 @@ class ChatEncoder(Encoder):
 
     def delta(self, block: Block, text: str) -> bytes:
         if block.kind != "call":
-            return self._chunk({_FIELDS[block.kind]: text})
+            return b"%b%b%b%b" % (self._prefix, _OPENINGS[block.kind], encode_json(text), _CLOSING)
         fragment = {"index": self._call_index, "function": {"arguments": text}}
         return self._chunk({"tool_calls": [fragment]})
 
