@@ -11,10 +11,13 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
+    places = 0 if value >= 100 or isinstance(value, int) else 1 if value >= 1 else 2
+    return f"{value:,.{places}f}"
 
 
 def _compared(ratio: float) -> str:
+    if 0.995 < ratio < 1.05:
+        return "level"
     return f"{ratio:.1f}× less" if ratio >= 1 else f"{1 / ratio:.2f}× as much"
 
 

@@ -8,19 +8,10 @@ import pytest
 import deltaic
 from deltaic.plugin import load_manifest
 from deltaic.testing import Fake, Reply, ScriptedCall, Simulator
+from tests.kit.helpers import PROTOCOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltaic.DeltaicWarning")
 
-PROVIDERS = {
-    "openai-chat": "openai",
-    "openai-responses": "openai",
-    "anthropic-messages": "anthropic",
-    "gemini": "google",
-    "gemini-interactions": "google",
-    "bedrock-converse": "bedrock",
-    "cohere-chat": "cohere",
-    "ollama-chat": "ollama",
-}
 SIGNATURE = "signed by the first"
 CALLS = [ScriptedCall("weather", {"city": city}) for city in ("Oslo", "Rome")]
 FIRST = Reply("Looking.", CALLS, "Two cities.", SIGNATURE)
@@ -53,7 +44,7 @@ def assert_is_the_second_turn(request):
 
 
 def client_for(simulator):
-    tables = {name: simulator.settings(provider, name) for name, provider in PROVIDERS.items()}
+    tables = {name: simulator.settings(provider, name) for name, provider in PROTOCOLS.items()}
     assert all(name in load_manifest(table["type"]).protocols for name, table in tables.items())
     return deltaic.Client(providers=tables)
 
@@ -64,7 +55,7 @@ def simulator():
         yield simulator
 
 
-@pytest.mark.parametrize(("first", "second"), list(itertools.product(PROVIDERS, repeat=2)))
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(PROTOCOLS, repeat=2)))
 def test_a_conversation_moves_between_any_two_protocols(simulator, first, second):
     with client_for(simulator) as client:
         assert converse(client, f"{first}/any", f"{second}/any").text == "Both."
@@ -82,7 +73,7 @@ def test_the_same_code_runs_against_a_fake():
     assert_is_the_second_turn(fake.requests[1])
 
 
-@pytest.mark.parametrize("protocol", PROVIDERS)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_tool_loop_stopped_at_any_event_leaves_messages_that_every_protocol_takes(
     simulator, protocol
 ):

@@ -174,6 +174,9 @@ class Extension(BasePart, frozen=True, tag="extension"):
     data: Any = None
 
 
+Action = Call | ClientAction
+"""What the caller must answer with a result."""
+
 Part = (
     Text | Reasoning | Image | Document | Audio | Video
     | Call | InvalidCall | CallResult | HostedTool | ClientAction | Extension

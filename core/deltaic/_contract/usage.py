@@ -1,6 +1,7 @@
 """Token counts."""
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 
 class Usage(Struct, frozen=True, kw_only=True):
@@ -16,8 +17,7 @@ class Usage(Struct, frozen=True, kw_only=True):
 
     def __or__(self, newer: "Usage") -> "Usage":
         """These counts, brought up to date by a later report on the same request."""
-        counts = {name: getattr(newer, name) for name in self.__struct_fields__}
-        return Usage(**{k: getattr(self, k) if v is None else v for k, v in counts.items()})
+        return replace(self, **{k: n for k, n in asdict(newer).items() if n is not None})
 
     def __add__(self, other: "Usage") -> "Usage":
         """The counts of two requests together. A total is unknown if either side's is."""

@@ -212,8 +212,8 @@ class Assembler:
         if info.extensions:
             self._extensions.update(valid_json(info.extensions))
         if info.usage is not None and (usage := self._usage | info.usage) != self._usage:
-            counts = asdict(msgspec.convert(asdict(usage), Usage)).items()
-            self._usage = Usage(**{k: n for k, n in counts if n is not None and n in _COUNTS})
+            counts = asdict(usage).items()
+            self._usage = Usage(**{k: n for k, n in counts if type(n) is int and n in _COUNTS})
             news["usage"] = self._total_usage()
         if info.model and info.model != self.resolved_model:
             news["resolved_model"] = self.resolved_model = valid_unicode(info.model)

@@ -192,7 +192,8 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
                 given["tool_choice"] = name
     if given.get("reasoning") == "none":
         given["reasoning"] = False
-    if not isinstance(given.get("tools", ()), Iterable) or isinstance(given.get("tools"), Mapping):
+    tools = given.get("tools")
+    if tools is not None and (isinstance(tools, Mapping) or not isinstance(tools, Iterable)):
         raise UsageError("`tools` must be a list of tools.")
     return given
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any, get_args
 
@@ -12,6 +12,7 @@ from deltaic_capabilities import UsageError
 
 from .._contract.messages import Message, Role
 from .._contract.parts import (
+    Action,
     Call,
     CallResult,
     ClientAction,
@@ -49,7 +50,7 @@ class _Builder:
     def __init__(self) -> None:
         self.system: list[Text] = []
         self.messages: list[Message] = []
-        self._calls: dict[str, Call | ClientAction] = {}
+        self._calls: dict[str, Action] = {}
         self._results: dict[str, CallResult] = {}
         self._held: list[Message] = []
         """What was said between calls and their results. It goes after the results."""
@@ -57,7 +58,7 @@ class _Builder:
     def add(self, message: Message) -> None:
         role, content = message.role, message.content
         if role == "assistant":
-            self._add_assistant(content)
+            self._add_assistant(message)
             return
         said: list[Part] = []
         for part in content:
@@ -75,8 +76,7 @@ class _Builder:
         if role == "system" and not self.messages:
             self.system += [part for part in said if isinstance(part, Text)]
         elif said:
-            kept = message if len(said) == len(content) else Message(role, tuple(said))
-            (self._held if self._calls else self.messages).append(kept)
+            (self._held if self._calls else self.messages).append(_holding(message, said))
 
     def end_round(self) -> None:
         if not self._calls:
@@ -90,23 +90,26 @@ class _Builder:
         self.messages += self._held
         self._calls, self._results, self._held = {}, {}, []
 
-    def _add_assistant(self, content: Sequence[Part]) -> None:
-        said = [
-            part.as_call() if isinstance(part, InvalidCall) else part
-            for part in content
-            if not isinstance(part, Text) or part.text or part.state
-        ]
+    def _add_assistant(self, message: Message) -> None:
         if self._results or self._held:
             self.end_round()
-        for part in said:
+        said: list[Part] = []
+        for part in message.content:
+            if isinstance(part, Text):
+                if part.text or part.state:
+                    said.append(part)
+                continue
             if isinstance(part, CallResult):
                 raise UsageError("An assistant message cannot hold a CallResult.")
-            if isinstance(part, Call | ClientAction):
+            if isinstance(part, InvalidCall):
+                part = part.as_call()
+            said.append(part)
+            if isinstance(part, Action):
                 if part.id in self._calls:
                     raise UsageError(f"Two calls in one turn have the id {part.id!r}.")
                 self._calls[part.id] = part
         if said:
-            self.messages.append(Message("assistant", tuple(said)))
+            self.messages.append(_holding(message, said))
 
     def _add_result(self, result: CallResult) -> None:
         call, earlier = self._calls.get(result.call_id), self._results.get(result.call_id)
@@ -120,6 +123,11 @@ class _Builder:
         self._results[call.id] = (
             result if result.name == call.name else replace(result, name=call.name)
         )
+
+
+def _holding(message: Message, parts: list[Part]) -> Message:
+    content = tuple(parts)
+    return message if content == message.content else Message(message.role, content)
 
 
 def _joined(messages: list[Message]) -> list[Message]:
@@ -149,13 +157,14 @@ class Fitting:
         fitted = []
         for message in messages:
             if message.role in ("assistant", "tool"):
-                parts = [kept for part in message.content if (kept := self._fit(part))]
-                message = Message(message.role, tuple(parts))
+                message = _holding(message, [*filter(None, map(self._fit, message.content))])
             if message.content:
                 fitted.append(message)
-        self.messages = _joined(fitted)
+        self.messages = _joined(fitted) if self.left_out else fitted
 
     def _fit(self, part: Part) -> Part | None:
+        if type(part) is Text and not part.state:
+            return part
         if isinstance(part, CallResult):
             id_ = self._ids[part.call_id]
             return part if id_ == part.call_id else replace(part, call_id=id_) if id_ else None
@@ -170,7 +179,7 @@ class Fitting:
                     self._ids[part.id] = None
                 return None
             part = replace(part, state=None) if state else part
-        if isinstance(part, Call | ClientAction):
+        if isinstance(part, Action):
             id_ = self._ids[part.id] = self._fit_id(part.id)
             return part if id_ == part.id else replace(part, id=id_)
         return part

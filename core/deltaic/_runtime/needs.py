@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from deltaic_capabilities import Needs
 
-from .._contract.parts import Call, CallResult, ClientAction
+from .._contract.parts import Action, CallResult
 from .._contract.request import Request
 from .._decoding.validation import Validator
 
@@ -30,7 +30,7 @@ def survey(
             cached = cached or bool(part.cache)
             if part.state:
                 issuers.add(part.state.issuer)
-            if isinstance(part, Call | ClientAction):
+            if isinstance(part, Action):
                 call_ids.add(part.id)
             elif isinstance(part, CallResult) and not isinstance(part.content, str):
                 kinds.update(each.kind for each in part.content)

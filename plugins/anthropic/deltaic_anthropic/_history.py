@@ -72,7 +72,9 @@ class _Writer:
 
     def blocks(self, parts: Iterable[Part]) -> list[Json]:
         return [
-            block if block["type"] in _THINKING else block | cache_control(part.cache)
+            block | cache_control(part.cache)
+            if part.cache and block["type"] not in _THINKING
+            else block
             for part in parts
             if (block := self._block(part))
         ]
