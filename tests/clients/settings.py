@@ -2,13 +2,13 @@
 
 import json
 
-from tests.test_conversations import PROVIDERS
+from tests.kit.helpers import PROTOCOLS
 
 
 def write_settings(folder, simulator, routes, on_missing="emulate"):
     lines = ["retries = 0", f"gateway.store = {json.dumps(str(folder / 'gateway.db'))}"]
     for protocol in sorted({model.partition("/")[0] for model in routes.values()}):
-        table = simulator.settings(PROVIDERS[protocol], protocol)
+        table = simulator.settings(PROTOCOLS[protocol], protocol)
         lines += [f'providers.{protocol}.{name} = "{value}"' for name, value in table.items()]
     for name, model in routes.items():
         route = f'{{ targets = ["{model}"], on_missing = "{on_missing}" }}'

@@ -22,8 +22,8 @@ from deltaic_gateway.sealing import Sealer, piece_of
 from tests.clients.settings import write_settings
 from tests.fuzz import seeds
 from tests.gateway.helpers import OWNER, PATHS, body_for, in_thread
+from tests.kit.helpers import PROTOCOLS
 from tests.support import ROOT
-from tests.test_conversations import PROVIDERS
 
 SAMPLES = sorted(ROOT.glob("plugins/*/*/samples"))
 DOORS = {"openai-chat": "chat", "openai-responses": "responses", "anthropic-messages": "messages"}
@@ -116,7 +116,7 @@ def check_manifest(data):
 def running_gateway(folder):
     """A gateway with one route to a simulated upstream of each protocol, named after it."""
     with Upstream() as upstream:
-        routes = {protocol: f"{protocol}/any" for protocol in PROVIDERS}
+        routes = {protocol: f"{protocol}/any" for protocol in PROTOCOLS}
         with in_thread(write_settings(folder, upstream, routes, on_missing="drop")) as gateway:
             gateway.upstream = upstream
             yield gateway
@@ -135,7 +135,7 @@ def all_targets(gateway, samples=SAMPLES):
 
 def _replies(gateway, folders):
     for path in (path for folder in folders for path in sorted(folder.glob("*/*.body"))):
-        if (protocol := path.parent.name) in PROVIDERS:
+        if (protocol := path.parent.name) in PROTOCOLS:
             case = json.loads(path.with_suffix(".json").read_bytes())
             about = {name: case[name] for name in ("status", "content_type") if name in case}
             name, body = f"{protocol}/{path.stem}", path.read_bytes()
@@ -148,7 +148,7 @@ def _replies(gateway, folders):
 def _requests(gateway):
     requests = [("openai-responses", "/responses", encode_json(seeds.AS_CODEX_ASKS))]
     with deltaic.Client(config=gateway.config) as client:
-        for protocol in PROVIDERS:
+        for protocol in PROTOCOLS:
             built = seeds.built_requests(client, f"{protocol}/any")
             requests += [
                 (protocol, "/" + urlsplit(r.url).path.lstrip("/"), r.content()) for r in built
@@ -158,7 +158,7 @@ def _requests(gateway):
         yield Target("parse", protocol, partial(check_parse, protocol, path), body)
         knocks += [(DOORS[protocol], body)] if protocol in DOORS else []
     for door, body in knocks:
-        for route in PROVIDERS:
+        for route in PROTOCOLS:
             check = partial(check_gateway, gateway, door, route)
             yield Target("gateway", f"{door} to {route}", check, body)
 

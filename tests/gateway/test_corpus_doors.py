@@ -11,8 +11,8 @@ from deltaic.testing import Answer, Simulator
 from deltaic_gateway.exchange import BROKE
 from tests.clients.settings import write_settings
 from tests.gateway.helpers import SDK_ERRORS, in_thread
+from tests.kit.helpers import PROTOCOLS
 from tests.support import SHARED, needs_corpus
-from tests.test_conversations import PROVIDERS
 
 pytestmark = [needs_corpus, pytest.mark.filterwarnings("ignore::deltaic.DeltaicWarning")]
 
@@ -76,12 +76,12 @@ def upstream():
 
 @pytest.fixture(scope="module")
 def gateway(upstream, tmp_path_factory):
-    routes = {protocol: f"{protocol}/any" for protocol in PROVIDERS}
+    routes = {protocol: f"{protocol}/any" for protocol in PROTOCOLS}
     with in_thread(write_settings(tmp_path_factory.mktemp("corpus"), upstream, routes)) as gateway:
         yield gateway
 
 
-@pytest.mark.parametrize("protocol", PROVIDERS)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_each_door_gives_what_the_library_gives(upstream, gateway, protocol):
     outcomes, wrong = Counter(), []
     with (

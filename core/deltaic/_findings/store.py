@@ -75,7 +75,7 @@ class Store:
 
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, _BUSY_SECONDS)) as database, database:
+            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS)) as database, database:
                 database.execute(f"BEGIN {mode}")
                 if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                     self._warn(

@@ -120,7 +120,7 @@ class Sealer:
 
     def _open(self, token: str) -> list[Piece]:
         try:
-            sealed = base64.urlsafe_b64decode(token + "==")
+            sealed = base64.b64decode(token.replace("-", "+").replace("_", "/") + "==")
         except ValueError:
             return []
         body, signature = sealed[:-_SIGNATURE_BYTES], sealed[-_SIGNATURE_BYTES:]
