@@ -51,15 +51,8 @@ from ._contract.parts import (
 )
 from ._contract.prices import Price, price_of
 from ._contract.request import Tool
-from ._contract.response import (
-    Attempt,
-    Cancellation,
-    Drift,
-    FinishReason,
-    Response,
-    RunManifest,
-    Usage,
-)
+from ._contract.response import Attempt, Cancellation, Drift, FinishReason, Response, RunManifest
+from ._contract.usage import Usage
 from ._findings.finding import Finding
 from ._runtime.ask import Options
 from ._runtime.clients import AsyncClient, Client

@@ -7,7 +7,7 @@ from .._contract import events
 from .._contract.errors import StreamError
 from .._contract.json import encode_json
 from .._contract.parts import ClientAction, Reasoning, Text
-from .._contract.response import Usage
+from .._contract.usage import Usage
 from ..terminal import plain, print_json
 
 

@@ -12,7 +12,7 @@ from deltaic_capabilities import UsageError
 
 from .._contract.events import Ending, Event
 from .._contract.messages import Message
-from .._contract.parts import Call, ClientAction
+from .._contract.parts import Action
 from .._runtime.clients import Client
 from .._runtime.streams import Stream
 from ..terminal import plain
@@ -118,7 +118,7 @@ def _exchange(turn: Turn, history: list[Message], added: list[Message]) -> None:
         answer = turn([*history, *added]).response.message
         if not answer.content:
             return
-        calls = [part for part in answer.content if isinstance(part, Call | ClientAction)]
+        calls = [part for part in answer.content if isinstance(part, Action)]
         history += [*added, answer]
         first = len(history)
         history += [Message.tool(call.id, "The call was not run.", is_error=True) for call in calls]

@@ -9,7 +9,8 @@ from deltaic_capabilities import Plan
 from .errors import Failure
 from .json import to_builtins
 from .parts import CallResult, Image, Part
-from .response import Drift, FinishReason, Response, Usage
+from .response import Drift, FinishReason, Response
+from .usage import Usage
 
 Channel = Literal["text", "reasoning", "refusal", "structured"]
 

@@ -9,9 +9,9 @@ from deltaic_capabilities import Plan
 from .errors import Failure
 from .json import to_builtins
 from .messages import Message
-from .parts import Call, ClientAction, InvalidCall, Media, Part
+from .parts import Action, Call, InvalidCall, Media, Part
 from .prices import price_of
-from .usage import Usage as Usage
+from .usage import Usage
 
 FinishReason = Literal[
     "stop", "length", "tool_calls", "content_filter", "refusal", "pause", "cancelled", "other"
@@ -96,7 +96,7 @@ class Response(Struct, frozen=True, kw_only=True):
     """The answer as valid input for any provider."""
     messages: tuple[Message, ...]
     """What to add to the conversation: `message`, or everything that a tool loop added."""
-    awaiting: tuple[Call | ClientAction, ...] = ()
+    awaiting: tuple[Action, ...] = ()
     """The calls on which a tool loop stopped, for approval or for the caller to carry out."""
     usage: Usage
     finish_reason: FinishReason | None

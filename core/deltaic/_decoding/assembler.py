@@ -18,9 +18,10 @@ from .._contract.errors import Failure, StreamError, over_limit, plugin_failure,
 from .._contract.json import valid_json, valid_unicode
 from .._contract.limits import Limits
 from .._contract.messages import Message
-from .._contract.parts import Call, ClientAction, InvalidCall, Part
+from .._contract.parts import Action, Call, ClientAction, InvalidCall, Part
 from .._contract.request import Pause
-from .._contract.response import Attempt, Drift, FinishReason, RunManifest, Usage
+from .._contract.response import Attempt, Drift, FinishReason, RunManifest
+from .._contract.usage import Usage
 from . import signals
 from .content import CALL_KINDS, Content
 from .drafts import optional_text
@@ -253,7 +254,7 @@ class Assembler:
                     emit(events.ToolInvalid, index=at, id=id_, name=name, text=text, reason=reason)
                 case ClientAction():
                     emit(events.PartEnd, index=at, part=part)
-        return any(isinstance(part, Call | ClientAction) for part in parts)
+        return any(isinstance(part, Action) for part in parts)
 
     def _presentable(self, failure: Failure) -> Failure:
         request_id = failure.provider_request_id or self._provider_request_id

@@ -5,7 +5,8 @@ from typing import Any
 
 from .._contract.messages import Message
 from .._contract.parts import Call, HostedTool, InvalidCall, Part, Reasoning, Text
-from .._contract.response import FinishReason, Response, RunManifest, Usage
+from .._contract.response import FinishReason, Response, RunManifest
+from .._contract.usage import Usage
 
 
 def sendable(parts: Iterable[Part], *, whole: bool) -> tuple[Part, ...]:

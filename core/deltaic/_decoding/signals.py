@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from .._contract.errors import Failure
 from .._contract.parts import Audio, ClientAction, Document, Extension, HostedTool, Image, Video
-from .._contract.response import Usage
+from .._contract.usage import Usage
 
 StopReason = Literal["stop", "length", "tool_calls", "content_filter", "refusal", "pause", "other"]
 

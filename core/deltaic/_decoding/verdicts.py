@@ -13,7 +13,7 @@ from deltaic_capabilities import suggest
 from .._contract.errors import Failure, StreamError, over_limit
 from .._contract.json import ANY_JSON, encode_json, nests_deeper
 from .._contract.limits import Limits
-from .._contract.parts import Call, ClientAction, InvalidCall, Part, State, Text
+from .._contract.parts import Action, Call, ClientAction, InvalidCall, Part, State, Text
 from .drafts import Draft
 from .validation import Expected
 
@@ -28,9 +28,7 @@ class CallJudge:
         self._ids = set(expected.taken_ids)
         self._committed = 0
 
-    def judge(
-        self, draft: Draft, *, void: str | None, reason_given: bool
-    ) -> Call | ClientAction | InvalidCall:
+    def judge(self, draft: Draft, *, void: str | None, reason_given: bool) -> Action | InvalidCall:
         """`void` says why the turn's ending lets no call run, if it does not."""
         id_, name = self._unique(draft.id), draft.name or ""
         action = draft.part if isinstance(draft.part, ClientAction) else None
@@ -42,7 +40,7 @@ class CallJudge:
             if self._expected.one_call and self._committed:
                 raise ValueError("parallel_tools is False, and an earlier call was committed")
             if action:
-                call: Call | ClientAction = replace(action, id=id_)
+                call: Action = replace(action, id=id_)
             elif draft.kind == "client_action":
                 raise ValueError("it is unfinished")
             else:

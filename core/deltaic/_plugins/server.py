@@ -13,7 +13,8 @@ from .._contract.json import ANY_JSON, decode_json, nests_deeper, valid_json
 from .._contract.limits import Limits
 from .._contract.parts import State
 from .._contract.request import Request
-from .._contract.response import FinishReason, Usage
+from .._contract.response import FinishReason
+from .._contract.usage import Usage
 
 CLIENT = "client"
 

@@ -16,8 +16,9 @@ from .._contract import events
 from .._contract.errors import Failure, presentable
 from .._contract.events import Event
 from .._contract.messages import Message
-from .._contract.parts import Call, CallResult, ClientAction, InvalidCall, Part
-from .._contract.response import FinishReason, Response, RunManifest, Usage
+from .._contract.parts import Action, Call, CallResult, ClientAction, InvalidCall, Part
+from .._contract.response import FinishReason, Response, RunManifest
+from .._contract.usage import Usage
 from .._decoding.emitter import Emitter
 from .._decoding.fold import build_response
 from .._transport.link import Interrupted, Link
@@ -26,7 +27,7 @@ from .attempts import CLIENT_CLOSED, TurnFlow
 from .flow import Batches, Flow
 from .tool_runner import ToolRunner
 
-AnyCall = Call | ClientAction | InvalidCall
+AnyCall = Action | InvalidCall
 NextTurn = Callable[[list[Message], int, int], TurnFlow]
 """Makes a turn from the messages added so far, the next sequence index and the next part index."""
 
@@ -54,7 +55,7 @@ class ToolLoop(Flow):
         self._last: events.Ending | None = None
         self._failure: Failure | None = None
         self._added: list[Message] = []
-        self._awaiting: list[Call | ClientAction] = []
+        self._awaiting: list[Action] = []
         self._reason: FinishReason = "cancelled"
         self._unanswered: list[AnyCall] = self._calls_to_resume()
         if self._unanswered:
@@ -135,7 +136,7 @@ class ToolLoop(Flow):
         waiting = {r.call_id for r in results if isinstance(r, CallResult) and r.awaiting_approval}
         if at + 2 < len(messages):  # The conversation has moved on, so only decisions count.
             waiting &= self._approvals.keys()
-        calls = (part for part in messages[at].content if isinstance(part, Call | ClientAction))
+        calls = (part for part in messages[at].content if isinstance(part, Action))
         return [call for call in calls if call.id in waiting]
 
     def _hold(self, call: AnyCall) -> CallResult | None:

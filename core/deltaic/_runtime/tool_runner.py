@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 
 from .._contract.messages import result_content
-from .._contract.parts import Call, CallResult, ClientAction, InvalidCall
+from .._contract.parts import Action, Call, CallResult, InvalidCall
 from .._contract.request import Tool
 from .._transport.link import Link
 from .tools import is_async
@@ -32,7 +32,7 @@ class ToolRunner:
             async with aclosing(link.adopt(self._run_together(calls))) as work:
                 await anext(work, None)
 
-    def result(self, call: Call | ClientAction | InvalidCall) -> CallResult:
+    def result(self, call: Action | InvalidCall) -> CallResult:
         """What to tell the model of a call, whether or not it finished."""
         if call.id in self._results:
             return self._results[call.id]

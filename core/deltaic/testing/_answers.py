@@ -16,7 +16,8 @@ from deltaic_capabilities import UsageError
 
 from .._contract.errors import Failure
 from .._contract.json import valid_unicode
-from .._contract.response import FinishReason, Usage
+from .._contract.response import FinishReason
+from .._contract.usage import Usage
 from .._plugins import loader
 from .._plugins.server import Block, Encoder, Inbound, Server
 from ._script import Reply, deltas

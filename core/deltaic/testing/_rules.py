@@ -7,7 +7,8 @@ from .._contract import events
 from .._contract.events import Event
 from .._contract.json import valid_unicode
 from .._contract.parts import Call, ClientAction, InvalidCall, Part, Reasoning, Text
-from .._contract.response import Response, Usage
+from .._contract.response import Response
+from .._contract.usage import Usage
 
 _Delta = events.ContentDelta | events.ToolDelta
 _Commit = events.PartEnd | events.ToolCall | events.ToolInvalid

@@ -13,7 +13,7 @@ from deltaic_capabilities import UsageError, suggest
 from .._contract.errors import Failure, provider_failure
 from .._contract.json import encode_json
 from .._contract.request import Request
-from .._contract.response import Usage
+from .._contract.usage import Usage
 from .._decoding.signals import StopReason
 
 Fault = Literal[
