@@ -93,6 +93,8 @@ class Library:
         yield self.compare(
             "Burst through `wrap`", delta, job, None, (worker.wrapped, worker.official)
         )
+        job, sides = Job(CHAT, "burst", repeat=10), (worker.in_process, worker.official)
+        yield self.compare("Burst from an in-process provider", delta, job, None, sides)
         yield self.compare("Burst, trio", delta, Job(CHAT, "burst", mode="trio", repeat=10))
         yield self.compare("Short, trio", "µs", Job(CHAT, "short", mode="trio", repeat=200))
 

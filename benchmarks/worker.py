@@ -17,6 +17,7 @@ import anyio
 
 import deltaic
 from deltaic.plugin import ANY_JSON, HttpRequest, encode_json, hookimpl
+from deltaic.testing import Fake, Reply
 
 from .mock import base_url, frames, server_of
 from .scenarios import scenario
@@ -165,6 +166,16 @@ def wrapped(job: Job, mock: str) -> Callable[[], Any]:
 def replayed(job: Job, mock: str) -> Callable[[], Any]:
     body = b"".join(frames(scenario(job.scenario), server_of(job.protocol)))
     return lambda: (deque(deltaic.replay(body, protocol=job.protocol), 1)[0].response.text, [])
+
+
+def in_process(job: Job, mock: str) -> Callable[[], Any]:
+    """A provider with no wire, which gives its signals one at a time."""
+    client = deltaic.AsyncClient(providers={"fake": Fake(Reply(scenario(job.scenario).text))})
+
+    async def call() -> Any:
+        return (await client.complete("fake/echo", "Hello")).text, []
+
+    return call
 
 
 def planning(job: Job, mock: str) -> Callable[[], Any]:
