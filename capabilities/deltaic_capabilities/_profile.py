@@ -4,7 +4,7 @@ import datetime
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import repeat
+from itertools import repeat, takewhile
 from typing import Any, get_args
 
 import msgspec
@@ -99,6 +99,12 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     def retired(self, today: datetime.date) -> bool:
         """Whether the day on which the provider stops serving the model is known to have come."""
         return bool((retires := self.value("retires")) and retires <= today)
+
+    @cached_property
+    def priced_as(self) -> tuple[str, ...]:
+        """The names under which to look for the model's list price, in order."""
+        bases = takewhile(lambda step: "price" not in step.except_facts, self.matched)
+        return self.model, *(step.model for step in bases)
 
     @cached_property
     def digest(self) -> str:

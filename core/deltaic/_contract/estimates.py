@@ -6,6 +6,8 @@ byte has a weight, and a long text is judged by a few stretches of it.
 
 import string
 from collections.abc import Iterable
+from itertools import chain
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -21,6 +23,7 @@ _MEDIA_TOKENS = 1600
 _MEDIA_BYTES_A_TOKEN = 50
 _STRETCHES, _STRETCH = 8, 96
 """How many stretches of a long text are looked at, and the characters in each."""
+_content_of, _shape_of = attrgetter("content"), attrgetter("name", "description", "parameters")
 
 _HUNDREDTHS = {
     string.ascii_lowercase.encode(): 19,
@@ -77,34 +80,34 @@ def most_tokens(request: Request) -> int:
 
 def part_tokens(parts: Iterable[Part]) -> int:
     """Estimate the tokens in the parts of a message or an answer."""
-    texts: list[str] = []
-    return _gather(parts, texts) + text_tokens("".join(texts))
+    text, rest = _split(parts, [])
+    return rest + text_tokens(text)
 
 
 def _text_and_rest(request: Request) -> tuple[str, int]:
-    """All of a request's text, and the tokens of everything else in it."""
-    texts: list[str] = []
-    rest = _gather(request.system, texts)
-    for message in request.messages:
-        rest += _gather(message.content, texts)
-    shapes: list[object] = [(t.name, t.description, t.parameters) for t in request.tools]
-    shapes += [request.schema.json_schema] if request.schema else []
-    return "".join(texts), rest + (tokens_in(encode_json(shapes)) if shapes else 0)
+    shapes: list[object] = list(map(_shape_of, request.tools))
+    if request.schema:
+        shapes.append(request.schema.json_schema)
+    return _split(chain(request.system, *map(_content_of, request.messages)), shapes)
 
 
-def _gather(parts: Iterable[Part], texts: list[str]) -> int:
-    """Add the parts' text to `texts`, and return the tokens of all that is not text."""
-    total = 0
+def _split(parts: Iterable[Part], values: list[object]) -> tuple[str, int]:
+    """Return all the text of some parts, and the tokens of the rest of them and of JSON values."""
+    texts, total = [], 0
     for part in parts:
         if type(part) is Text or type(part) is Reasoning:
             texts.append(part.text)
-        elif type(part) is CallResult:
-            total += MESSAGE_TOKENS + _gather(part.parts, texts)
         elif type(part) is Call:
-            total += 2 * MESSAGE_TOKENS + tokens_in(encode_json((part.name, part.arguments)))
+            values.append((part.name, part.arguments))
+            total += 2 * MESSAGE_TOKENS
+        elif type(part) is CallResult:
+            content = part.content
+            text, rest = (content, 0) if isinstance(content, str) else _split(content, [])
+            texts.append(text)
+            total += MESSAGE_TOKENS + rest
         elif isinstance(part, Media):
             size = 0 if part.kind == "image" else len(part.data or b"")
             total += max(_MEDIA_TOKENS, size // _MEDIA_BYTES_A_TOKEN)
         else:
-            total += tokens_in(encode_json(replace(part, state=None)))
-    return total
+            values.append(replace(part, state=None))
+    return "".join(texts), total + (tokens_in(encode_json(values)) if values else 0)

@@ -44,6 +44,7 @@ _BARE_END = replace(
     "this server never sends either, set `bare_end_is_whole = true` in the provider's `quirks`.",
 )
 _GOOD = ("stop", "tool_calls")
+_STOP_REASONS = get_args(signals.StopReason)
 _NO_USAGE = Usage()
 _KEPT_OF_A_FLOOD = 4_000_000
 """How many characters to keep of an answer that broke a size limit.
@@ -86,7 +87,7 @@ class Assembler:
         self._earlier_usage = earlier_usage
         """What the call's earlier attempts used."""
         self._result: Any = None
-        self._citations = Citations(self.content)
+        self._citations: Citations | None = None
         self._logprobs: list[TokenLogprob] = []
         self._provider_request_id: str | None = None
         self.extensions: dict[str, Any] = {}
@@ -105,6 +106,8 @@ class Assembler:
                     content.text(signal)
                 elif type(signal) is signals.CallDelta:
                     content.call(signal)
+                elif type(signal) is signals.Info:
+                    self._inform(signal)
                 elif self._take(signal):
                     return
             if content.size > (limit := self._limits.response_bytes):
@@ -174,7 +177,7 @@ class Assembler:
         parts, parsed = [], None if bad else self._result
         try:
             parts = self._parts(bad)
-            calling = not bad and any(d.kind in CALL_KINDS for d in self.content.drafts)
+            calling = not bad and self.content.has_calls
             if not bad:
                 check_promises(parts, self._expected, self._limits)
             if self._expected.answer and not (failure or cancelled or calling):
@@ -182,10 +185,11 @@ class Assembler:
         except StreamError as error:
             failure, bad, parsed = self._presentable(error.error), "an error", None
             parts = self._parts(bad)
-        for draft, part in zip(self.content.drafts, parts, strict=True):
-            self.out.commit(draft.index, part)
-        if any(isinstance(part, Action) for part in parts):
-            reason = "tool_calls"
+        if self.content.has_calls:
+            for draft, part in zip(self.content.drafts, parts, strict=True):
+                self.out.commit(draft.index, part)
+            if any(isinstance(part, Action) for part in parts):
+                reason = "tool_calls"
         if drift:
             self.out.emit(events.Metadata, drift=drift)
         response = build_response(
@@ -202,7 +206,7 @@ class Assembler:
             usage=self._total_usage(),
             finish_reason=None if failure else reason,
             extensions=self.extensions,
-            citations=self._citations.typed(),
+            citations=self._citations.typed() if self._citations else (),
             logprobs=tuple(self._logprobs),
         )
         if failure:
@@ -214,18 +218,16 @@ class Assembler:
             )
 
     def _take(self, signal: signals.Signal) -> bool:
-        """Handle a signal that is not a delta, and say whether it settled the turn."""
+        """Handle a signal of a rarer kind, and say whether it settled the turn."""
         match signal:
-            case signals.Info():
-                self._inform(signal)
-            case signals.Close():
-                self.content.close(signal)
             case signals.Stop():
                 self._note_stop(signal)
-            case signals.Abandoned():
-                self.settled, self.unseen_tokens = True, signal.unseen_tokens
             case signals.Done():
                 self.settled = True
+                if type(signal) is signals.Abandoned:
+                    self.unseen_tokens = signal.unseen_tokens
+            case signals.Close():
+                self.content.close(signal)
             case signals.Open():
                 self.content.open(signal)
             case signals.Opaque():
@@ -233,6 +235,7 @@ class Assembler:
             case signals.Whole():
                 self.content.whole(signal)
             case signals.Cite():
+                self._citations = self._citations or Citations(self.content)
                 self._inform(signals.Info(citations=self._citations.add(signal)))
             case signals.Result():
                 self._result = signal.value
@@ -252,7 +255,7 @@ class Assembler:
         return self.settled
 
     def _note_stop(self, stop: signals.Stop) -> None:
-        if stop.reason not in get_args(signals.StopReason):
+        if stop.reason not in _STOP_REASONS:
             raise ValueError(f"{stop.reason!r} is not a stop reason")
         # Some proxies send a routine `stop` after a bad reason. The bad reason must still count.
         if self._stop is None or self._stop.reason in _GOOD:
@@ -288,6 +291,8 @@ class Assembler:
         return self.usage if self._earlier_usage == _NO_USAGE else self._earlier_usage + self.usage
 
     def _parts(self, bad_ending: str) -> list[Part]:
+        if not self.content.has_calls:
+            return [draft.part or draft.as_part() for draft in self.content.drafts]
         judge = CallChecker(self._expected, self._limits, self._issuer)
         void = f"the turn ended with {bad_ending}" if bad_ending else None
         return [

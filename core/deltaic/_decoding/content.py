@@ -1,12 +1,12 @@
 """Builds a turn's parts from signals, and emits their partial events."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import asdict, replace
 
 from .._contract.errors import StreamError, over_limit
-from .._contract.events import ContentDelta, PartEnd, PartStart, ToolDelta
+from .._contract.events import Channel, ContentDelta, PartEnd, PartStart, ToolDelta
 from .._contract.json import valid_json
 from .._contract.limits import Limits
 from .._contract.parts import ClientAction, Extension, HostedTool, Media, State
@@ -17,6 +17,8 @@ from .signals import CallDelta, Close, Opaque, Open, TextDelta, Whole
 _TEXT_KINDS = ("text", "reasoning")
 _SILENT_KINDS = ("reasoning", "hosted_tool")
 CALL_KINDS = ("call", "client_action")
+_CHANNELS = {channel: channel for channel in get_args(Channel)}
+_STRUCTURED_CHANNELS = _CHANNELS | {"text": "structured"}
 _PIECE_BYTES = 64
 """What Python adds to each string that it holds."""
 
@@ -30,13 +32,9 @@ class Content:
         self._out, self._limits, self._issuer = out, limits, issuer
         self._first_index = first_index
         self._open: dict[Hashable, Draft] = {}
-        self._channels = {
-            "text": "structured" if structured else "text",
-            "reasoning": "reasoning",
-            "refusal": "refusal",
-            "structured": "structured",
-        }
+        self._channels = _STRUCTURED_CHANNELS if structured else _CHANNELS
         self.drafts: list[Draft] = []
+        self.has_calls = False
         self.size = 0
         """About the memory that the content takes. It also tells whether any has arrived."""
 
@@ -159,6 +157,7 @@ class Content:
             self._close(key)
         draft = self._open[key] = Draft(self._first_index + len(self.drafts), kind, channel, name)
         self.drafts.append(draft)
+        self.has_calls |= kind in CALL_KINDS
         self.size += 1
         self._out.emit(PartStart, index=draft.index, kind=kind, name=name)
         return draft

@@ -11,7 +11,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def optional_text(value: str | None) -> str | None:
     """Text from a signal, as valid Unicode. It raises for anything else that a plugin may send."""
-    return value if value is None or str.isascii(value) else valid_unicode(value)
+    return None if value is None else valid_unicode(value)
 
 
 class Draft:

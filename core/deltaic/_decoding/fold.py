@@ -1,6 +1,6 @@
 """Builds a turn's response from its parts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._contract.messages import Message
@@ -10,20 +10,16 @@ from .._contract.sources import Citation, TokenLogprob
 from .._contract.usage import Usage
 
 
-def sendable(parts: Iterable[Part], *, whole: bool) -> tuple[Part, ...]:
-    """The parts that may go back to a provider. `whole` says that the turn ended well."""
-
-    def keep(part: Part) -> bool:
-        match part:
-            case Text():
-                return bool(part.text or part.state)
-            case Reasoning():  # If it has no state after a bad ending, its signature was cut off.
-                return whole or part.state is not None
-            case HostedTool():  # After a bad ending, a use may lack its output.
-                return whole and part.state is not None
-        return not isinstance(part, InvalidCall)
-
-    return tuple(filter(keep, parts))
+def _is_sendable(part: Part, *, whole: bool) -> bool:
+    """Whether a part may go back to a provider. `whole` says that the turn ended well."""
+    match part:
+        case Text():
+            return bool(part.text or part.state)
+        case Reasoning():  # If it has no state after a bad ending, its signature was cut off.
+            return whole or part.state is not None
+        case HostedTool():  # After a bad ending, a use may lack its output.
+            return whole and part.state is not None
+    return not isinstance(part, InvalidCall)
 
 
 def build_response(
@@ -38,13 +34,25 @@ def build_response(
     citations: tuple[Citation, ...] = (),
     logprobs: tuple[TokenLogprob, ...] = (),
 ) -> Response:
-    message = Message("assistant", sendable(parts, whole=whole))
+    texts, thoughts, calls, invalid_calls, sendable = [], [], [], [], []
+    for part in parts:
+        if type(part) is Text:
+            texts.append(part.text)
+        elif type(part) is Reasoning:
+            thoughts.append(part.text)
+        elif type(part) is Call:
+            calls.append(part)
+        elif type(part) is InvalidCall:
+            invalid_calls.append(part)
+        if _is_sendable(part, whole=whole):
+            sendable.append(part)
+    message = Message("assistant", tuple(sendable))
     return Response(
         parts=tuple(parts),
-        text="".join([part.text for part in parts if type(part) is Text]),
-        reasoning="".join([part.text for part in parts if type(part) is Reasoning]),
-        tool_calls=tuple([part for part in parts if type(part) is Call]),
-        invalid_calls=tuple([part for part in parts if type(part) is InvalidCall]),
+        text="".join(texts),
+        reasoning="".join(thoughts),
+        tool_calls=tuple(calls),
+        invalid_calls=tuple(invalid_calls),
         parsed=parsed,
         message=message,
         messages=(message,),

@@ -8,6 +8,9 @@ from io import BytesIO
 
 from msgspec import Struct
 
+_LF, _CR = b"\n\r"
+_USUAL_STARTS = b"{["
+
 
 class Frame(Struct, gc=False):
     """One message of a stream."""
@@ -67,9 +70,9 @@ class _LineFramer(Framer):
         last = chunk[-1]
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
-        self._after_cr = last == 13
+        self._after_cr = last == _CR
         lines = chunk.splitlines()
-        rest = b"" if last in {10, 13} else lines.pop()
+        rest = b"" if last in (_LF, _CR) else lines.pop()
         if self._partial and lines:
             self._partial += lines[0]
             lines[0] = bytes(self._partial)
@@ -99,7 +102,7 @@ class NDJSON(_LineFramer):
 @lru_cache(maxsize=256)
 def _event_name(lines: bytes) -> str | None:
     """Return the name, if the lines before an event's data are one plain `event` field."""
-    found = re.fullmatch(rb"event: ([\w.-]+)", lines)
+    found = re.fullmatch(rb"event: ([\w.-]+)\n", lines)
     return found[1].decode() if found else None
 
 
@@ -120,19 +123,19 @@ class SSE(_LineFramer):
 
     def feed(self, chunk: bytes) -> Iterable[Frame]:
         """Cut the usual events out whole, which is twice as fast as reading them line by line."""
-        if b"\r" in chunk or self._after_cr:
+        if _CR in chunk or self._after_cr:
             return self._feed_lines(chunk)
         frames: list[Frame] = []
         *events, rest = chunk.split(b"\n\n")
         between_events = not (self._partial or self._data or self._name or self._stray)
         for event in events:
-            name, _, data = event.rpartition(b"\n")
-            if between_events and data.startswith(b"data: {"):
-                if not name:
-                    frames.append(Frame(data[6:]))
+            before, _, data = event.partition(b"data: ")
+            if between_events and data and data[0] in _USUAL_STARTS and _LF not in data:
+                if not before:
+                    frames.append(Frame(data))
                     continue
-                if len(name) < 128 and (text := _event_name(name)):
-                    frames.append(Frame(data[6:], text))
+                if len(before) < 128 and (name := _event_name(before)):
+                    frames.append(Frame(data, name))
                     continue
             frames += self._feed_lines(event + b"\n\n")
             between_events = True

@@ -19,6 +19,7 @@ CUT = transport_failure("cut", "The reply ended before the provider said that it
 
 _ERROR_BODY_BYTES = MIB
 _PAGE = re.compile(rb"\s*<(?:!doctype|html)(?:.*?<title>([^<]*))?", re.IGNORECASE | re.DOTALL)
+_JSON_TYPE = re.compile(r"[^;]*[/+]json\s*(;|$)", re.IGNORECASE)
 _UNREADABLE = msgspec.DecodeError, RecursionError, UnicodeError
 """msgspec raises the last when it converts half a surrogate pair to anything but text."""
 
@@ -42,6 +43,8 @@ class Reader:
         self._framer, self._decoder, self._limits = framer, decoder, limits
         self._status, self._headers, self._redact = status, headers or {}, redact
         self._size = 0
+        self._surely_within = min(limits.frame_bytes, 2 * limits.json_depth)
+        """A frame of up to this size can be neither too long nor too deep."""
         self._head: bytearray | None = bytearray()
         """The start of the body, until it shows how the body is framed. All of an error's."""
         if status < 300 and (chosen := decoder.begin(self._headers)):
@@ -75,19 +78,20 @@ class Reader:
 
     def frames(self, frames: Iterable[Frame], *, last: bool = False) -> Iterator[Signal]:
         """Decode frames. A transport that frames its own messages enters here."""
-        decoder, limits = self._decoder, self._limits
-        depth = limits.json_depth
+        decoder, most, depth = self._decoder, self._limits.frame_bytes, self._limits.json_depth
+        surely_within = self._surely_within
         for frame in frames:
             data = frame.data
             if frame.binary:
                 yield from decoder.event(frame)
                 continue
-            if len(data) > limits.frame_bytes:
-                yield over_limit("A frame", "frame_bytes", limits.frame_bytes)
-                return
-            if len(data) > 2 * depth and nests_deeper(data, depth):
-                yield over_limit("The nesting of a frame's JSON", "json_depth", depth)
-                return
+            if len(data) > surely_within:
+                if len(data) > most:
+                    yield over_limit("A frame", "frame_bytes", most)
+                    return
+                if nests_deeper(data, depth):
+                    yield over_limit("The nesting of a frame's JSON", "json_depth", depth)
+                    return
             if self._redact:
                 yield Raw(_payload(self._redact(data.decode(errors="replace"))))
             try:
@@ -101,8 +105,7 @@ class Reader:
         if codecs.BOM_UTF8.startswith(head):
             return b""
         start = bytes(head.removeprefix(codecs.BOM_UTF8))
-        media_type = self._headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type.endswith(("/json", "+json")):
+        if _JSON_TYPE.match(self._headers.get("content-type", "")):
             if not (start := start.lstrip()):
                 head.clear()  # Some hosts keep a plain request alive with white space.
                 return b""

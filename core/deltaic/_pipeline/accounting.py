@@ -1,7 +1,6 @@
 """Decides whether an attempt was billed, builds its bill, and adds responses together."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -56,7 +55,9 @@ def build_bill(
 ) -> Bill:
     """Take the provider's counts, and estimate those that it left out or gave before a cut."""
     run = assembler.run
-    reported = usage = assembler.usage | _billed_units(assembler.extensions.get("billed_units"))
+    reported = usage = assembler.usage
+    if isinstance(units := assembler.extensions.get("billed_units"), dict):
+        reported = usage = usage | _billed_units(units)
     if usage.input_tokens is None:
         usage = estimate() | usage
     if usage.output_tokens is None or not whole or assembler.unseen_tokens is not None:
@@ -64,18 +65,12 @@ def build_bill(
         seen += assembler.unseen_tokens or 0
         usage = replace(usage, output_tokens=max(usage.output_tokens or 0, seen))
     cost = assembler.extensions.get("cost")
-    price = profile.value("price") if profile else None
-    bases = takewhile(
-        lambda step: "price" not in step.except_facts, profile.matched if profile else ()
-    )
+    price, resolved = profile.value("price") if profile else None, assembler.resolved_model
+    names = profile.priced_as if profile else (run.plan.model,)
     return Bill(
         model=f"{run.provider}/{run.plan.model}",
         prices_id=run.prices_id,
-        models=(
-            *filter(None, [assembler.resolved_model]),
-            run.plan.model,
-            *(b.model for b in bases),
-        ),
+        models=(resolved, *names) if resolved else names,
         usage=usage,
         rates=price and price.rates(usage.input_tokens or 0),
         own_rates=bool(profile and "price" in profile.overridden),
@@ -86,10 +81,8 @@ def build_bill(
     )
 
 
-def _billed_units(units: object) -> Usage:
+def _billed_units(units: dict[str, Any]) -> Usage:
     """Read the counts that a provider charges for, if it gives them apart from those it used."""
-    if not isinstance(units, dict):
-        return Usage()
     counts = {name: units.get(name) for name in ("input_tokens", "output_tokens")}
     whole: dict[str, Any] = {k: int(n) for k, n in counts.items() if isinstance(n, int | float)}
     return checked(Usage(**whole, cache_read_tokens=0 if "input_tokens" in whole else None))

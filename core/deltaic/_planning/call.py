@@ -16,6 +16,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 _HEADER = re.compile(r"[\w-]+:[ -~]*", re.ASCII)
+_LISTS = ("require", "fallbacks")
 _OTHER_LIBRARIES = {
     "api_key": "`client.with_options(providers=...)`, or the client's `providers`",
     "api_base": "`base_url` in the client's `providers`",
@@ -121,7 +122,7 @@ class Choices(Struct, frozen=True, kw_only=True):
                 raise ValueError("provider_headers may hold only printable ASCII names and values")
 
     def policy(self, *, strict: bool = False) -> Policy:
-        require = frozenset(map(capability_name, self.require))
+        require = self.require and frozenset(map(capability_name, self.require))
         return Policy(on_missing=self.on_missing, require=require, strict=strict)
 
 
@@ -137,22 +138,25 @@ class ValidatedCall(Struct, Generic[R], frozen=True, kw_only=True):
     @property
     def models(self) -> list[str]:
         """The model and its fallbacks, each once, in order."""
-        return list(dict.fromkeys((self.model, *self.choices.fallbacks)))
+        fallbacks = self.choices.fallbacks
+        return list(dict.fromkeys((self.model, *fallbacks))) if fallbacks else [self.model]
 
 
 def given_options(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     """The options that are set, with a lone string as a list of one. An unknown name is refused."""
-    for name in options.keys() - known:
-        if name in _OTHER_LIBRARIES:
-            hint = f" Use {_OTHER_LIBRARIES[name]}."
-        else:
-            hint = suggest(name, known) or " What only one provider has goes in `provider_options`."
-        raise UsageError(f"There is no option {name!r}.{hint}")
-    given = {name: value for name, value in options.items() if value is not None}
-    for name in ("require", "fallbacks"):
-        if isinstance(given.get(name), str):
-            given[name] = (given[name],)
+    given = {}
+    for name, value in options.items():
+        if name not in known:
+            raise UsageError(f"There is no option {name!r}.{_hint(name, known)}")
+        if value is not None:
+            given[name] = (value,) if name in _LISTS and isinstance(value, str) else value
     return given
+
+
+def _hint(name: str, known: Collection[str]) -> str:
+    if name in _OTHER_LIBRARIES:
+        return f" Use {_OTHER_LIBRARIES[name]}."
+    return suggest(name, known) or " What only one provider has goes in `provider_options`."
 
 
 def read_options(given: Mapping[str, Any], shape: type[T]) -> T:

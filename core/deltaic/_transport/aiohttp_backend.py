@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -19,92 +20,85 @@ from .context import IOContext
 from .reuse import is_spent
 
 
-class _Unreached(Exception):
-    """No connection could be made."""
+class AiohttpBackend(Backend):
+    """Requests go straight to the connector.
 
+    aiohttp's session costs a quarter of a short exchange, and its cookies, redirects and retries
+    are unwanted here.
+    """
 
-class _Connector(aiohttp.TCPConnector):
-    """aiohttp learns that a server has closed a kept connection only while its loop runs."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, limits: Limits, channel: Channel) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._proxy = URL(channel.proxy) if channel.proxy else None
+        self._timeout = aiohttp.ClientTimeout(connect=limits.connect_seconds)
+        self._sockets: WeakSet[socket.socket] = WeakSet()
         self._used_before: WeakSet[object] = WeakSet()
+        self._connector = aiohttp.TCPConnector(
+            ssl=channel.tls_context(),
+            limit=limits.connections,
+            socket_factory=self._new_socket,
+            **{"keepalive_timeout": KEEPALIVE_SECONDS} if channel.reuse else {"force_close": True},
+        )
 
-    async def connect(self, *args: Any, **options: Any) -> Connection:
+    def address(self, url: httpx.URL) -> URL:
+        """Leave out any user name, which aiohttp alone would turn into a header."""
+        return URL(str(url), encoded=True).with_user(None)
+
+    async def send(self, outgoing: Outgoing, io: IOContext) -> Reply:
+        body = outgoing.body
+        small = isinstance(body, bytes) and len(body) <= CHUNK_BYTES
+        request = aiohttp.ClientRequest(
+            outgoing.method,
+            outgoing.address,
+            headers=outgoing.headers,
+            data=(body or None) if small else outgoing.async_chunks(io),
+            loop=self._loop,
+            proxy=self._proxy,
+        )
+        connection = await self._connect(request)
+        assert connection.protocol is not None
+        transport, response = connection.transport, None
+        connection.protocol.set_response_params(
+            skip_payload=outgoing.method == "HEAD",
+            read_until_eof=True,
+            auto_decompress=False,
+            max_field_size=65_536,
+        )
+        try:
+            response = await request.send(connection)
+            outgoing.sent |= small  # aiohttp writes it in one piece with the headers.
+            await response.start(connection)
+        except BaseException:
+            if response:
+                response.close()
+            connection.close()
+            raise
+        return _AiohttpReply(response, transport)
+
+    async def aclose(self) -> None:
+        await self._connector.close()
+
+    def abandon(self) -> None:
+        for _ in self._connector.close().__await__():  # With no loop, it waits for nothing.
+            pass
+        for sock in tuple(self._sockets):
+            sock.close()
+
+    async def _connect(self, request: aiohttp.ClientRequest) -> Connection:
+        """aiohttp learns that a server has closed a kept connection only while its loop runs."""
         while True:
             try:
-                connection = await super().connect(*args, **options)
+                connection = await self._connector.connect(request, [], self._timeout)
             except TimeoutError:
-                raise _Unreached("No connection within limits.connect_seconds") from None
+                raise TimeoutError("No connection within limits.connect_seconds") from None
             except aiohttp.ClientHttpProxyError as error:  # Its text may hold the proxy's password.
-                raise _Unreached(f"The proxy answered {error.status} {error.message}") from None
-            except Exception as error:
-                raise _Unreached from error
+                raise OSError(f"The proxy answered {error.status} {error.message}") from None
             if connection.protocol not in self._used_before:
                 self._used_before.add(connection.protocol)
                 return connection
             if not _is_closed(connection.transport):
                 return connection
             connection.close()
-
-
-class _Response(aiohttp.ClientResponse):
-    """It remembers its transport, which aiohttp lets go of as soon as the body has arrived."""
-
-    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        self.transport = connection.transport
-        return await super().start(connection)
-
-
-class AiohttpBackend(Backend):
-    def __init__(self, limits: Limits, channel: Channel) -> None:
-        self._proxy = channel.proxy
-        self._sockets: WeakSet[socket.socket] = WeakSet()
-        connector = _Connector(
-            ssl=channel.tls_context(),
-            limit=limits.connections,
-            socket_factory=self._new_socket,
-            **{"keepalive_timeout": KEEPALIVE_SECONDS} if channel.reuse else {"force_close": True},
-        )
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            response_class=_Response,
-            timeout=aiohttp.ClientTimeout(connect=limits.connect_seconds),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            max_field_size=65_536,
-        )
-
-    def address(self, url: httpx.URL) -> URL:
-        return URL(str(url), encoded=True)
-
-    async def send(self, outgoing: Outgoing, io: IOContext) -> Reply:
-        body = outgoing.body
-        small = isinstance(body, bytes) and len(body) <= CHUNK_BYTES
-        outgoing.sent = small  # aiohttp writes it in one piece with the headers.
-        try:
-            response = await self._session.request(
-                outgoing.method,
-                outgoing.address,
-                headers=outgoing.headers,
-                data=(body or None) if small else outgoing.async_chunks(io),
-                allow_redirects=False,
-                proxy=self._proxy,
-            )
-        except (_Unreached, ValueError):  # The second is for a header that cannot be written.
-            outgoing.sent = False
-            raise
-        assert isinstance(response, _Response)
-        return _AiohttpReply(response)
-
-    async def aclose(self) -> None:
-        await self._session.close()
-
-    def abandon(self) -> None:
-        for _ in self._session.close().__await__():  # With its loop closed, it waits for nothing.
-            pass
-        for sock in tuple(self._sockets):
-            sock.close()
 
     def _new_socket(self, found: tuple[Any, ...]) -> socket.socket:
         sock = socket.socket(*found[:3])
@@ -113,13 +107,16 @@ class AiohttpBackend(Backend):
 
 
 class _AiohttpReply(Reply):
-    def __init__(self, response: _Response) -> None:
+    """It keeps the transport, which aiohttp lets go of as soon as the body has arrived."""
+
+    def __init__(
+        self, response: aiohttp.ClientResponse, transport: asyncio.Transport | None
+    ) -> None:
         super().__init__(response.status, lowered(response.raw_headers))
-        self._response, self._body = response, response.content
+        self._response, self._body, self._transport = response, response.content, transport
 
     def on_end(self, watch: Callable[[Callable[[], bool]], None]) -> None:
-        transport = self._response.transport
-        self._body.on_eof(lambda: watch(lambda: _is_closed(transport)))
+        self._body.on_eof(partial(watch, partial(_is_closed, self._transport)))
 
     async def read(self) -> bytes:
         try:

@@ -67,6 +67,8 @@ class Pool:
 
     def _find_route(self, address: str, reuse: bool) -> tuple[Backend, Any, str]:
         url = httpx.URL(address)
+        if url.scheme not in ("http", "https"):
+            raise httpx.InvalidURL("The address does not begin with http:// or https://")
         channel = Channel(
             url.scheme == "https", proxy_for(address) if self._proxies else None, reuse
         )

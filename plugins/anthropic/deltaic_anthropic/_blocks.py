@@ -78,9 +78,7 @@ class Blocks:
         self._depth = (turn.limits if turn else Limits()).json_depth
         self._keep_unsigned = bool(turn and turn.quirks.get("unsigned_thinking"))
         # Anthropic defines some tools that the caller carries out, such as `bash`.
-        defined = native_tools(turn) if turn else []
-        self._actions = [tool["name"] for tool in defined if "name" in tool]
-        self._toolsets = any("_toolset_" in str(tool.get("type")) for tool in defined)
+        self._defined = native_tools(turn) if turn else []
         self.begun = False
 
     def whole(self, key: Hashable, fields: Json) -> Iterator[Signal]:
@@ -152,7 +150,8 @@ class Blocks:
             if not block.streamed and fields.get("input") not in (None, {}):
                 yield CallDelta(key, encode_json(fields["input"]).decode())
         elif block.kind in ("text", "thinking"):
-            yield from (_cite(key, citation) for citation in block.citations)
+            for citation in block.citations:
+                yield _cite(key, citation)
             if (state := self._state(block)) is not None:
                 yield Opaque(key, state)
             yield Close(key)
@@ -172,8 +171,7 @@ class Blocks:
             case "thinking" | "redacted_thinking":
                 return "thinking"
             case "tool_use":
-                in_toolset = self._toolsets and fields.get("toolset_name")
-                defined = in_toolset or fields.get("name", "") in self._actions
+                defined = any(_is_call_to(tool, fields) for tool in self._defined)
                 return "client_action" if defined else "call"
             case str(name):
                 hosted = name.endswith(("_tool_use", "_tool_result"))
@@ -209,6 +207,11 @@ class Blocks:
                 while self._calls:
                     yield Close(self._calls.pop(), void="the model that made it then declined")
         yield Whole(Extension(fields["type"], fields), state=fields)
+
+
+def _is_call_to(tool: Json, call: Json) -> bool:
+    in_toolset = call.get("toolset_name") and "_toolset_" in str(tool.get("type"))
+    return bool(in_toolset) or ("name" in tool and tool["name"] == call.get("name", ""))
 
 
 def _cite(key: Hashable, raw: Json) -> Cite:

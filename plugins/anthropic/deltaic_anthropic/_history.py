@@ -37,20 +37,24 @@ def messages(request: Request, *, system_role: bool) -> list[Json]:
     history = [*request.messages, *([request.pause.message] if request.pause else ())]
     writer = _Writer()
     turns: list[Json] = []
+    last_role = None
     for position, message in enumerate(history, 1):
-        role, parts = "user" if message.role == "tool" else message.role, message.content
-        if role == "system":
+        role, parts = message.role, message.content
+        if role == "tool":
+            role = "user"
+        elif role == "system":
             # Anthropic takes the role only between a user's turn and the answer to it.
             answered = position == len(history) or history[position].role == "assistant"
-            if not (system_role and answered and turns and turns[-1]["role"] == "user"):
+            if not (system_role and answered and last_role == "user"):
                 role, parts = "user", tuple(map(_tagged, parts))
         blocks = writer.blocks(parts)
         while blocks and blocks[-1]["type"] in _THINKING:  # No message may end in thinking.
             blocks.pop()
-        if turns and turns[-1]["role"] == role:
+        if role == last_role:
             turns[-1]["content"] += blocks
         elif blocks:
-            turns.append(with_extra(message, {"role": role, "content": blocks}))
+            turn, last_role = {"role": role, "content": blocks}, role
+            turns.append(with_extra(message, turn) if message.extra else turn)
 
     if not turns or (turns[-1]["role"] == "assistant" and history[-1].role != "assistant"):
         raise UsageError("The last message is only white space, which Anthropic rejects.")
@@ -73,26 +77,32 @@ class _Writer:
     def blocks(self, parts: Iterable[Part]) -> list[Json]:
         blocks = []
         for part in parts:
-            if block := self._block(part):
-                if part.extra:
-                    self._citable = self._citable or part.extra.text is not None
-                    block = with_extra(part, block, part.text if type(part) is Text else None)
-                marked = part.cache and block["type"] not in _THINKING
-                blocks.append(block | cache_control(part.cache) if marked else block)
+            if type(part) is Text:
+                if not part.text or part.text.isspace():
+                    continue
+                block: Json = {"type": "text", "text": part.text}
+                if part.state and self._citable and "citations" in part.state.data:
+                    block |= part.state.data
+            elif type(part) is CallResult:
+                block = self._result(part)
+            elif type(part) is Call or type(part) is ClientAction:
+                input_ = part.arguments if isinstance(part, Call) else part.input
+                block = {"type": "tool_use", "id": part.id, "name": part.name, "input": input_}
+                if part.state:
+                    block |= part.state.data
+            else:
+                block = self._other(part)
+            if part.extra:
+                self._citable = self._citable or part.extra.text is not None
+                block = with_extra(part, block, part.text if type(part) is Text else None)
+            if part.cache and block["type"] not in _THINKING:
+                block = block | cache_control(part.cache)
+            blocks.append(block)
         return blocks
 
-    def _block(self, part: Part) -> Json | None:
+    def _other(self, part: Part) -> Json:
         state = state_of(part)
-        if isinstance(part, Text):
-            if not part.text or part.text.isspace():
-                return None
-            cited = state if self._citable and "citations" in state else {}
-            return {"type": "text", "text": part.text, **cited}
-        if isinstance(part, CallResult):
-            return self._result(part)
         match part:
-            case Call(id_, name, input_) | ClientAction(id_, name, input_):
-                return {"type": "tool_use", "id": id_, "name": name, "input": input_, **state}
             case Reasoning() if "data" in state:
                 return {"type": "redacted_thinking", **state}
             case Reasoning(text):

@@ -30,15 +30,17 @@ def version_header(version: str | None) -> dict[str, str]:
 def native_tools(turn: Turn) -> list[Json]:
     """Return the tools that the caller gave in Anthropic's own terms."""
     options = turn.options.get("tools")
+    if not (options or turn.request.provider_tools):
+        return []
     given = [t for t in options if isinstance(t, dict)] if isinstance(options, list | tuple) else []
     return [*(tool.definition for tool in turn.request.provider_tools), *given]
 
 
 def build(turn: Turn) -> HttpRequest:
-    request = turn.request
+    request, system = turn.request, _system(turn)
     body = present(
         model=turn.model,
-        system=text_blocks(_system(turn)) or None,
+        system=(system and text_blocks(system)) or None,
         messages=messages(request, system_role=turn.quirks.get("system_role", False)),
         tools=_tools(turn) or None,
         tool_choice=_tool_choice(request),
@@ -78,14 +80,13 @@ def _as_written(fitted: Json, written: Json) -> Json:
 
 def _tools(turn: Turn) -> list[Json]:
     request = turn.request
-    tools = with_provider_tools([with_extra(tool, _tool(tool)) for tool in request.tools], request)
+    tools = with_provider_tools(list(map(_tool, request.tools)), request)
     if search := search_to_write(request):
         tools.append(search_tool(search))
     # A client of this protocol that defers tools and declares no search runs its own.
-    searches = request.origin or any(
-        str(tool.get("type")).startswith(_SEARCH) for tool in native_tools(turn)
-    )
-    if not searches and any(tool.defer for tool in request.tools):
+    if request.origin or not (request.tools and any(tool.defer for tool in request.tools)):
+        return tools
+    if not any(str(tool.get("type")).startswith(_SEARCH) for tool in native_tools(turn)):
         tools.insert(0, {"type": f"{_SEARCH}bm25_20251119", "name": f"{_SEARCH}bm25"})
     return tools
 
@@ -97,7 +98,11 @@ def _tool(tool: Tool) -> Json:
     if tool.strict:
         result["strict"] = True
     # A deferred tool is not in the cached prompt, so it cannot hold a marker.
-    return result | ({"defer_loading": True} if tool.defer else cache_control(tool.cache))
+    if tool.defer:
+        result["defer_loading"] = True
+    elif tool.cache:
+        result |= cache_control(tool.cache)
+    return with_extra(tool, result) if tool.extra else result
 
 
 def _tool_choice(request: Request) -> dict[str, Any] | None:

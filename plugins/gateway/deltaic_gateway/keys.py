@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -46,14 +47,14 @@ class Key(Allowance, frozen=True, kw_only=True):
         return "*" in routes or any(fnmatchcase(model, pattern) for pattern in routes)
 
 
-class Caller(Key, frozen=True, kw_only=True):
+class Caller(Key, frozen=True, kw_only=True, dict=True):
     """The key that a request came with, together with its team's limits."""
 
     team_limits: Team | None = None
     refusal: str = ""
     """Why the key no longer works, if it has expired or has been revoked."""
 
-    @property
+    @cached_property
     def budgeted(self) -> bool:
         """Whether the key or its team has a budget."""
         team = self.team_limits

@@ -16,7 +16,6 @@ from deltaic.plugin import (
     decode_request,
     encode_json,
     present,
-    unknown_fields,
 )
 
 CHAT, RESPONSES = "openai-chat", "openai-responses"
@@ -94,7 +93,9 @@ class JsonSchema(Struct, kw_only=True):
 
 def read_body(body: bytes, shape: type[T]) -> tuple[T, Json]:
     """A request as its shape, and the fields that it sets. To both protocols, null is unset."""
-    sent = present(**decode_request(body))
+    sent = decode_request(body)
+    if None in sent.values():
+        sent = present(**sent)
     return msgspec.convert(sent, shape), sent
 
 
@@ -102,15 +103,17 @@ def unread_fields(sent: Json, known: Collection[str], harmless: Mapping[str, Any
     """The fields that are neither known nor set to a value that changes nothing."""
     return {
         name: value
-        for name, value in unknown_fields(sent, known).items()
-        if name not in harmless or harmless[name] != value
+        for name, value in sent.items()
+        if name not in known and (name not in harmless or harmless[name] != value)
     }
 
 
 def read_metadata(sent: Json | None) -> tuple[dict[str, str] | None, list[str]]:
     """Return the metadata that is text, and the names of the rest, such as LiteLLM's `tags`."""
-    metadata = {name: value for name, value in (sent or {}).items() if isinstance(value, str)}
-    return metadata or None, [f"metadata.{name}" for name in sent or () if name not in metadata]
+    if not sent:
+        return None, []
+    metadata = {name: value for name, value in sent.items() if isinstance(value, str)}
+    return metadata or None, [f"metadata.{name}" for name in sent if name not in metadata]
 
 
 def read_effort(effort: WireEffort | None) -> Effort | bool | None:

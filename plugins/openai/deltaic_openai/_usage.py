@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from deltaic import Usage
-from deltaic.plugin import Info
+from deltaic.plugin import Info, Json
 
 _TICKS_PER_DOLLAR = 10**10
 _NUMBER = (int, float)
+_CACHE_READS = (
+    "cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens",
+)  # fmt: skip
 _HOSTED_TOOLS = {
     "web_search_call": "web_search",
     "file_search_call": "file_search",
@@ -16,26 +19,22 @@ _HOSTED_TOOLS = {
 }
 
 
-def read_usage(
-    reported: dict[str, Any], service_tier: Any = None, output: Iterable[dict[str, Any]] = ()
-) -> Info:
+def read_usage(reported: Json, service_tier: Any = None, output: Iterable[Json] = ()) -> Info:
     """Read a `usage` object. The `output` items of a response show which hosted tools ran."""
-    sent = _object(reported, "prompt_tokens_details", "input_tokens_details", "input_token_details")
-    made = _object(reported, "completion_tokens_details", "output_tokens_details")
-    inputs = _count(reported, "prompt_tokens", "input_tokens")
-    outputs = _count(reported, "completion_tokens", "output_tokens")
-    read = _count(
-        reported | sent,
-        "cached_tokens",
-        "prompt_cache_hit_tokens",
-        "cache_read_input_tokens",
-        "num_cached_tokens",
+    details = _object(
+        reported, "prompt_tokens_details", "input_tokens_details", "input_token_details"
     )
-    written = _count(reported | sent, "cache_write_tokens", "cache_creation_input_tokens")
-    reasoning = _count(reported | made, "reasoning_tokens")
+    counts, sent = _counts(reported), _counts(details)
+    made = _counts(_object(reported, "completion_tokens_details", "output_tokens_details"))
+    inputs = counts.get("prompt_tokens", counts.get("input_tokens"))
+    outputs = counts.get("completion_tokens", counts.get("output_tokens"))
+    anywhere = counts | sent
+    read = _first(anywhere, _CACHE_READS)
+    written = anywhere.get("cache_write_tokens", anywhere.get("cache_creation_input_tokens"))
+    reasoning = made.get("reasoning_tokens", counts.get("reasoning_tokens"))
 
     # Some hosts count tokens in the total alone: Mistral its audio, xAI and Gemini their reasoning.
-    total = _count(reported, "total_tokens")
+    total = counts.get("total_tokens")
     if total and inputs is not None and outputs is not None and total > inputs + outputs:
         gap = total - inputs - outputs
         if gap != reasoning and gap in (sent.get("audio_tokens"), (read or 0) + (written or 0)):
@@ -43,29 +42,35 @@ def read_usage(
         elif reasoning in (gap, None):
             outputs += gap
 
-    split, cached = _object(reported, "cache_creation"), _object(sent, "cached_tokens_details")
+    split = _counts(reported.get("cache_creation"))
+    cached = _counts(details.get("cached_tokens_details"))
     usage = Usage(
         input_tokens=inputs,
         output_tokens=outputs,
         cache_read_tokens=read,
         cache_write_tokens=written,
         reasoning_tokens=reasoning,
-        cache_write_1h_tokens=_count(split, "ephemeral_1h_input_tokens") or None,
-        input_audio_tokens=_count(sent, "audio_tokens") or None,
-        input_image_tokens=_count(sent, "image_tokens") or None,
-        cache_audio_read_tokens=_count(cached, "audio_tokens") or None,
-        cache_image_read_tokens=_count(cached, "image_tokens") or None,
-        output_audio_tokens=_count(made, "audio_tokens") or None,
-        output_image_tokens=_count(made, "image_tokens") or None,
-        audio_seconds=_number(reported, "prompt_audio_seconds", "seconds") or None,
-        tool_uses=_tool_uses(reported, output) or None,
+        cache_write_1h_tokens=split.get("ephemeral_1h_input_tokens") or None,
+        input_audio_tokens=sent.get("audio_tokens") or None,
+        input_image_tokens=sent.get("image_tokens") or None,
+        cache_audio_read_tokens=cached.get("audio_tokens") or None,
+        cache_image_read_tokens=cached.get("image_tokens") or None,
+        output_audio_tokens=made.get("audio_tokens") or None,
+        output_image_tokens=made.get("image_tokens") or None,
+        audio_seconds=_seconds(reported, counts) or None,
+        tool_uses=_tool_uses(reported, counts, output) or None,
         service_tier=service_tier or reported.get("service_tier"),
     )
-    cost = _cost(reported)
+    cost = _cost(reported, counts)
     return Info(usage=usage, extensions=None if cost is None else {"cost": cost})
 
 
-def _tool_uses(reported: dict[str, Any], output: Iterable[dict[str, Any]]) -> dict[str, int]:
+def _seconds(reported: Json, counts: dict[str, int]) -> float | None:
+    name = "prompt_audio_seconds" if "prompt_audio_seconds" in counts else "seconds"
+    return reported[name] if name in counts else None
+
+
+def _tool_uses(reported: Json, counts: dict[str, int], output: Iterable[Json]) -> dict[str, int]:
     """Take a host's own count of searches, and otherwise count the items."""
     uses: dict[str, int] = {}
     for item in output:
@@ -76,15 +81,17 @@ def _tool_uses(reported: dict[str, Any], output: Iterable[dict[str, Any]]) -> di
     own = _object(
         reported, "server_tool_use", "server_tool_use_details", "server_side_tool_usage_details"
     )
-    searches = _count(own, "web_search_requests", "web_search_calls")
-    if searches := searches or _count(reported, "num_search_queries"):
+    searches = own and _first(_counts(own), ("web_search_requests", "web_search_calls"))
+    if searches := searches or counts.get("num_search_queries"):
         uses["web_search"] = searches
     return uses
 
 
-def _cost(reported: dict[str, Any]) -> float | None:
-    if ticks := _count(reported, "cost_in_usd_ticks"):  # Azure passes on xAI's field, as zero.
+def _cost(reported: Json, counts: dict[str, int]) -> float | None:
+    if ticks := counts.get("cost_in_usd_ticks"):  # Azure passes on xAI's field, as zero.
         return ticks / _TICKS_PER_DOLLAR
+    if "cost" not in reported:
+        return None
     cost = _number(_object(reported, "cost"), "total_cost")  # Perplexity
     cost = _number(reported, "cost") if cost is None else cost
     if cost is not None and reported.get("is_byok"):  # OpenRouter's `cost` is then only its fee.
@@ -92,20 +99,26 @@ def _cost(reported: dict[str, Any]) -> float | None:
     return cost
 
 
-def _object(table: dict[str, Any], *names: str) -> dict[str, Any]:
+def _object(table: Json, *names: str) -> Json:
     for name in names:
         if isinstance(value := table.get(name), dict):
             return value
     return {}
 
 
-def _number(table: dict[str, Any], *names: str) -> float | None:
+def _counts(table: object) -> dict[str, int]:
+    """Return the fields of an object that can be counts, as whole numbers."""
+    if not (table and isinstance(table, dict)):
+        return {}
+    return {name: int(n) for name, n in table.items() if type(n) in _NUMBER and 0 <= n < 2**53}
+
+
+def _number(table: Json, name: str) -> float | None:
+    return table[name] if name in _counts(table) else None
+
+
+def _first(counts: dict[str, int], names: Iterable[str]) -> int | None:
     for name in names:
-        if name in table and isinstance(value := table[name], _NUMBER) and 0 <= value < 2**53:
-            return value
+        if name in counts:
+            return counts[name]
     return None
-
-
-def _count(table: dict[str, Any], *names: str) -> int | None:
-    number = _number(table, *names) if table else None
-    return None if number is None else int(number)

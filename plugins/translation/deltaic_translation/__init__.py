@@ -16,6 +16,7 @@ for events in stream.batches():
 """
 
 from ._fields import Fields, left_out, translate, with_twins
+from ._plain import is_plain
 from ._replies import EPOCH, http_status, model_entry, model_page
 from ._rules import NO_THREADS, Rules, origin
 from ._signing import StateSigner
@@ -31,6 +32,7 @@ __all__ = [
     "StateSigner",
     "StoredTurn",
     "http_status",
+    "is_plain",
     "left_out",
     "model_entry",
     "model_page",

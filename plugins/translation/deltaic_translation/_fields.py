@@ -43,7 +43,9 @@ def translate(protocol: str, inbound: Inbound) -> tuple[Request, Fields]:
     """
     request = inbound.request
     # A server half may give its protocol's own tools only as `hosted_tools`.
-    tools = request.provider_tools or tuple(ProviderTool(protocol, t) for t in inbound.hosted_tools)
+    tools = request.provider_tools
+    if inbound.hosted_tools and not tools:
+        tools = tuple(ProviderTool(protocol, each) for each in inbound.hosted_tools)
     origin = request.origin or Extra(protocol, {})
     request = replace(request, stream=True, origin=origin, provider_tools=tools)
     return request, {protocol: inbound.unknown} if inbound.unknown else {}

@@ -36,7 +36,7 @@ from deltaic.plugin import echoed, encode_json, own_state
 
 _FORMAT = b"\x01"
 _SIGNATURE_BYTES = 16
-_SIGNED_ID = "call_dx1_"
+SIGNED_ID = "call_dx1_"
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
 _UNTRUSTED = echoed("")
 _OWN = own_state("", {}).issuer
@@ -92,7 +92,7 @@ class StateSigner:
         """An id that every client accepts. It carries the pieces, of which the call is one."""
         if len(pieces) == 1 and not call.state and _PLAIN_ID.fullmatch(call.id):
             return call.id
-        return _SIGNED_ID + self.token(pieces).replace("+", "-").replace("/", "_").rstrip("=")
+        return SIGNED_ID + self.token(pieces).replace("+", "-").replace("/", "_").rstrip("=")
 
     def signed(self, part: Part) -> Part:
         """Return a part with its state signed, for a client that reads deltaic's own events."""
@@ -125,8 +125,8 @@ class StateSigner:
     def _add(self, turn: "_Turn", part: Part, ids: dict[str, str]) -> None:
         if part.state and not is_own(part.state):
             part = self._with_state(part, part.state)
-        if isinstance(part, Call | InvalidCall) and part.id.startswith(_SIGNED_ID):
-            pieces = self._open(part.id.removeprefix(_SIGNED_ID))
+        if isinstance(part, Call | InvalidCall) and part.id.startswith(SIGNED_ID):
+            pieces = self._open(part.id.removeprefix(SIGNED_ID))
             for at, piece in enumerate(pieces):
                 if isinstance(call := piece.part, Call):
                     ids[part.id] = call.id
@@ -195,7 +195,7 @@ class _Turn:
 
 
 def _is_signed(part: Part) -> bool:
-    return part.state is not None or _SIGNED_ID in (getattr(part, "id", None) or "")
+    return part.state is not None or SIGNED_ID in (getattr(part, "id", None) or "")
 
 
 def _is_echo(part: Part) -> bool:

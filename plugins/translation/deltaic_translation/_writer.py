@@ -31,6 +31,7 @@ from deltaic import (
     Start,
     Text,
     TokenLogprob,
+    ToolDelta,
     Usage,
 )
 from deltaic.plugin import Block, Encoder, Inbound, Server, encode_json, load_protocol, read_call
@@ -107,6 +108,8 @@ class ReplyWriter:
                     self._logprobs.clear()
                 if self.streaming:
                     out.append(encoder.delta(block, event.text))
+            elif type(event) is ToolDelta:
+                continue
             elif type(event) is PartStart:
                 self._calling = self._calling or event.kind in _CALL_KINDS
             elif type(event) is PartEnd:
@@ -118,7 +121,7 @@ class ReplyWriter:
             elif type(event) is Start:
                 encoder.native = event.plan.protocol == self._protocol
                 self._native_kinds = self._server.native_kinds if encoder.native else frozenset()
-            elif isinstance(event, Finish | Error):
+            elif type(event) is Finish or type(event) is Error:
                 self._end(encoder, event)
         return self._take()
 
@@ -133,12 +136,17 @@ class ReplyWriter:
         return data
 
     def _begin(self, events: Sequence[Event]) -> Encoder:
-        model = _resolved_model(events) if events else self._inbound.model
+        """Start the answer with the model's name and the usage, as far as the first events tell."""
+        model, usage = None, Usage()
+        for event in events:
+            if type(event) is Metadata:
+                model, counts = model or event.resolved_model, event.attempt_usage or event.usage
+                if counts and counts.input_tokens and not usage.input_tokens:
+                    usage = counts
+        model = model or (events[0].model if events else self._inbound.model)
         encoder = self._encoder = self._server.encoder(self._inbound, self._reply_id, model)
         if self.streaming:
-            news = (each for each in events if isinstance(each, Metadata))
-            counts = filter(None, (each.attempt_usage or each.usage for each in news))
-            self._out.append(encoder.begin(next((n for n in counts if n.input_tokens), Usage())))
+            self._out.append(encoder.begin(usage))
         return encoder
 
     def _block_for(self, encoder: Encoder, delta: ContentDelta) -> Block:
@@ -172,7 +180,7 @@ class ReplyWriter:
         part, index = event.part, event.index
         # After a call has begun, only that call's id can bring a part back in its place.
         signed = part.state and part.kind in self._server.carries_tokens and not self._calling
-        if not isinstance(part, Text | Reasoning):
+        if not isinstance(part, (Text, Reasoning)):
             if part.kind not in self._native_kinds or self._calling:
                 return
             self._open(encoder, Block(kind="native", part=part), index)
@@ -192,8 +200,11 @@ class ReplyWriter:
 
     def _end(self, encoder: Encoder, ending: Finish | Error) -> None:
         response = ending.response
-        parts = [self._forwarded(part) for part in response.parts]
-        reason = ending.error if isinstance(ending, Error) else self._reason(encoder, ending, parts)
+        parts = response.parts
+        if response.invalid_calls:
+            parts = tuple(map(self._forwarded, parts))
+        others = [part for part in parts if type(part) is not Text]
+        reason = ending.error if type(ending) is Error else self._reason(encoder, ending, others)
         if isinstance(reason, Failure):
             self.failure = reason
             if self.streaming:
@@ -204,13 +215,13 @@ class ReplyWriter:
             encoder.details = response.extensions | {"reason": ending.raw_finish_reason}
         elif response.citations:
             self._cite(response.citations)
-        for block, text in self._held_blocks(parts, native=encoder.native):
+        for block, text in self._held_blocks(parts, native=encoder.native) if others else ():
             self._open(encoder, block)
             self._texts.append(text)
             if self.streaming and text:
                 self._out.append(encoder.delta(block, text))
         self._close(encoder)
-        self.left_out = self._not_written(response)
+        self.left_out = self._not_written(response, others)
         attempts = response.run.attempts
         usage = attempts[-1].usage if attempts else response.usage
         end = encoder.finish if self.streaming else encoder.whole
@@ -230,7 +241,7 @@ class ReplyWriter:
         for part in parts:
             if isinstance(part, Media | ClientAction) and part.kind not in self._native_kinds:
                 return _unfit(f"The answer holds {part.kind}, which only /v1/stream can carry.")
-        if any(isinstance(part, Call | ClientAction) for part in parts):
+        if parts and any(isinstance(part, Call | ClientAction) for part in parts):
             return "tool_calls"
         if encoder.native and raw in self._server.native_reasons:
             return "other"
@@ -298,26 +309,20 @@ class ReplyWriter:
             position, done = position + 1, done + isinstance(part, Call)
         return groups
 
-    def _not_written(self, response: Response) -> list[str]:
+    def _not_written(self, response: Response, parts: Sequence[Part]) -> list[str]:
         names = [
             part.kind
-            for part in response.parts
+            for part in parts
             if isinstance(part, HostedTool | Extension) and not self._is_native(part)
         ]
         writes, native = self._server.writes, self._encoder and self._encoder.native
-        # Protocols have a place for a web address, but none for another protocol's documents.
-        portable = native or all(citation.url for citation in response.citations)
-        if "citations" in response.extensions and not ("citations" in writes and portable):
-            names.append("citations")
+        if "citations" in response.extensions:
+            # Protocols have a place for a web address, but none for another protocol's documents.
+            portable = native or all(citation.url for citation in response.citations)
+            names += [] if portable and "citations" in writes else ["citations"]
         if response.logprobs and "logprobs" not in writes:
             names.append("logprobs")
         return list(dict.fromkeys(names))
-
-
-def _resolved_model(events: Sequence[Event]) -> str:
-    """Return the provider's name for the model, as far as a stream's first events tell."""
-    named = (each.resolved_model for each in events if isinstance(each, Metadata))
-    return next(filter(None, named), events[0].model)
 
 
 def _unfit(message: str) -> Failure:

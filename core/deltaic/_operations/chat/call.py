@@ -24,6 +24,9 @@ from .toolset import Toolset, toolset_of
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+_REQUEST_OPTIONS = frozenset(RequestOptions.__struct_fields__)
+_WITH_SHORTHANDS = frozenset({"stop", "tool_choice", "reasoning", "logprobs", "tools"})
+
 
 class Options(CallOptions, Generic[T], total=False):
     """The keyword arguments of `complete`, `stream`, `run`, `plan` and `count`.
@@ -101,15 +104,15 @@ class ChatCall(ValidatedCall[Request], frozen=True, kw_only=True):
 
 def validate_call(model: str, messages: Messages | Request, options: Mapping[str, Any]) -> ChatCall:
     given = _given(options)
-    choices, plain = read_options(given, Choices), read_options(given, RequestOptions)
-    checks = read_options(given, _Checks)
+    choices, checks = read_options(given, Choices), read_options(given, _Checks)
+    fields = {}
+    if names := _REQUEST_OPTIONS.intersection(given):
+        plain = read_options(given, RequestOptions)
+        fields = {name: getattr(plain, name) for name in names}
     if isinstance(messages, Request):
         base = messages
     else:
         base = Request(messages=tuple(read_messages(messages)))
-    fields = {
-        name: getattr(plain, name) for name in RequestOptions.__struct_fields__ if name in given
-    }
     functions: Iterable[ToolLike] = base.tools
     if "tools" in given:
         functions, fields["web_search"], fields["provider_tools"] = split_tools(given["tools"])
@@ -176,6 +179,8 @@ def _call(
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are set, with shorthands spelled out."""
     given = given_options(options, Options.__annotations__)
+    if _WITH_SHORTHANDS.isdisjoint(given):
+        return given
     if isinstance(given.get("stop"), str):
         given["stop"] = (given["stop"],)
     if "tool_choice" in given:

@@ -1,7 +1,8 @@
 """Puts a conversation in a regular form, so that no protocol has to."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
+from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import Any, get_args
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ from ..._contract.parts import (
 from ..._contract.signatures import sniff
 
 _ROLES = get_args(Role)
+_role_of = attrgetter("role")
 _NO_RESULT = "The result of this call is not in the conversation."
 
 
@@ -49,7 +51,10 @@ def tidy(system: Any, messages: Iterable[Message], *, repair: bool = True) -> Hi
         try:
             if (role := message.role) not in _ROLES:
                 raise UsageError(f"The role is {role!r}, not one of {', '.join(_ROLES)}.")
-            builder.add(message)
+            if role == "assistant":
+                builder.add_assistant(message)
+            else:
+                builder.add(message)
         except UsageError as error:
             raise UsageError(f"messages[{position}]: {error}") from None
     builder.finish()
@@ -70,16 +75,14 @@ class _Builder:
         """What was said between calls and their results. It goes after the results."""
 
     def add(self, message: Message) -> None:
-        role, content = message.role, message.content
-        if role == "assistant":
-            self._add_assistant(message)
-            return
+        """Add a message that is not the assistant's."""
+        role = message.role
         said: list[Part] = []
-        for part in content:
-            if isinstance(part, Text) and role != "tool":
+        for part in message.content:
+            if type(part) is Text and role != "tool":
                 if part.text:
                     said.append(part)
-            elif isinstance(part, CallResult) and role in ("tool", "user"):
+            elif type(part) is CallResult and role != "system":
                 said += self._add_result(part)
             elif isinstance(part, Media) and role == "user":
                 said.append(self._true_form(part))
@@ -106,9 +109,16 @@ class _Builder:
     def _end_round(self, *, moved_on: bool) -> None:
         if not self._calls:
             return
+        if len(self._results) < len(self._calls):
+            self._add_missing_results(allowed=self._repair and moved_on)
+        results = tuple(map(self._results.pop, self._calls))
+        self.messages += (Message("tool", results), *self._held)
+        self._calls, self._held = {}, []
+
+    def _add_missing_results(self, *, allowed: bool) -> None:
         for id_, call in self._calls.items():
             if id_ not in self._results:
-                if not (self._repair and moved_on):
+                if not allowed:
                     raise UsageError(
                         f"The tool call {id_!r} has no result. Add one after it, such as "
                         f"Message.tool({id_!r}, result)."
@@ -116,24 +126,21 @@ class _Builder:
                 self._results[id_] = CallResult(id_, _NO_RESULT, name=call.name)
                 why = "A tool call in the history has no result, so the model is told so"
                 self._note("messages", "repaired", why)
-        self.messages.append(Message("tool", tuple([self._results[id_] for id_ in self._calls])))
-        self.messages += self._held
-        self._calls, self._results, self._held = {}, {}, []
 
-    def _add_assistant(self, message: Message) -> None:
+    def add_assistant(self, message: Message) -> None:
         if self._results or self._held:
             self._end_round(moved_on=True)
         said: list[Part] = []
         for part in message.content:
-            if isinstance(part, Text):
+            if type(part) is Text:
                 if part.text or part.state:
                     said.append(part)
                 continue
-            if isinstance(part, CallResult):
+            if type(part) is CallResult:
                 raise UsageError(
                     "An assistant message cannot hold a CallResult. Put it in Message.tool."
                 )
-            if isinstance(part, InvalidCall):
+            if type(part) is InvalidCall:
                 part = part.as_call()
             said.append(part)
             if isinstance(part, Action):
@@ -215,14 +222,12 @@ def holding(message: Message, parts: list[Part]) -> Message:
 
 def joined(messages: list[Message]) -> list[Message]:
     """Return the messages, with consecutive assistant messages merged into one."""
+    if ("assistant", "assistant") not in pairwise(map(_role_of, messages)):
+        return messages
     result: list[Message] = []
-    run: list[Part] = []
-    for message, following in zip_longest(messages, messages[1:]):
-        if message.role == "assistant" and following and following.role == "assistant":
-            run += message.content
-        elif run:
-            result.append(replace(message, content=(*run, *message.content)))
-            run = []
-        else:
-            result.append(message)
+    for role, group in groupby(messages, _role_of):
+        run = list(group)
+        if role == "assistant":
+            run = [holding(run[-1], [part for message in run for part in message.content])]
+        result += run
     return result

@@ -1,7 +1,12 @@
 """Works out what a request asks of a model."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any
+
+from msgspec.structs import replace
 
 from deltaic_capabilities import Complexity, Needs
 
@@ -18,6 +23,7 @@ _MEDIA_NEEDS = {
 }
 _TUNING = (*Sampling.__struct_fields__, "max_tokens", "reasoning")
 _tuning_of = attrgetter(*_TUNING)
+_id_of, _is_deferred = attrgetter("id"), attrgetter("defer")
 _NEUTRAL = {
     "temperature": (1,),
     "top_p": (1,),
@@ -39,15 +45,16 @@ class Contents:
         self.has_reasoning = False
         self.has_unsigned = False
         """Some part can go only to the provider that made it, and has no state that names one."""
-        marked: list[Any] = [*request.system, *request.tools]
-        marked = [each for each in marked if each.cache or each.extra]
-        detailed = bool(request.origin or request.web_search or request.provider_tools)
+        self.cache_markers = 0
+        self.has_details = bool(request.web_search or request.provider_tools)
+        """The request may hold something for which not every protocol has a place."""
+        self._mark(request.system, request.tools)
         for message in request.messages:
             if message.name or message.extra:
-                detailed = True
+                self.has_details = True
             for part in message.content:
                 if part.cache or part.extra:
-                    marked.append(part)
+                    self._mark((part,))
                 if part.state:
                     self.issuers.add(part.state.issuer)
                 if type(part) is Text:
@@ -55,29 +62,33 @@ class Contents:
                 if type(part) is Call:
                     self.calls.append(part)
                 elif type(part) is CallResult:
-                    if not isinstance(part.content, str):
-                        self.media += [each for each in part.content if isinstance(each, Media)]
-                        marked += [each for each in part.content if each.cache or each.extra]
+                    if type(part.content) is not str:
+                        self.media += [each for each in part.parts if isinstance(each, Media)]
+                        self._mark(part.parts)
                 elif isinstance(part, Media) and message.role == "user":
                     self.media.append(part)
                 else:
+                    self.has_details |= isinstance(part, Media) and bool(request.origin)
                     self.calls += [part] if isinstance(part, Action) else []
                     self.has_reasoning |= type(part) is Reasoning
                     self.has_unsigned |= not part.state
-        self.cache_markers = len([each for each in marked if each.cache])
-        self.has_details = detailed or bool(self.media or [each for each in marked if each.extra])
-        """The request may hold something for which not every protocol has a place."""
-        self.call_ids = frozenset([call.id for call in self.calls])
+        self.has_details |= bool(self.media)
+        self.call_ids = frozenset(map(_id_of, self.calls))
+
+    def _mark(self, *groups: Iterable[Any]) -> None:
+        for item in chain(*groups):
+            if item.cache:
+                self.cache_markers += 1
+            if item.extra:
+                self.has_details = True
 
 
 def needs_of(
     request: Request, contents: Contents, toolset: Toolset, answer: Validator | None
 ) -> Needs:
     """Say what a request asks of a model, in a form that is equal for requests that plan alike."""
-    media = contents.media
     declared, chat, last = request.tools, request.task == "chat", request.messages[-1]
-    reasoning = request.reasoning
-    tuning = {n: v for n, v in zip(_TUNING, _tuning_of(request), strict=True) if v is not None}
+    tuning = _tuning_needs(*_tuning_of(request))
     asked = {
         request.task: not chat,
         "streaming": chat and request.stream,
@@ -88,16 +99,11 @@ def needs_of(
         "parallel_tools": declared and request.parallel_tools,
         "serial_tools": declared and request.parallel_tools is False,
         "strict_tools": toolset.strict,
-        "tool_search": declared and any(each.defer for each in declared),
+        "tool_search": declared and any(map(_is_deferred, declared)),
         "schema": answer,
         "json_mode": request.json_mode and not answer,
-        "reasoning": reasoning,
-        "reasoning_off": reasoning is False,
-        "max_tokens": request.max_tokens,
-        "sampling": "temperature" in tuning or "top_p" in tuning,
-        "top_k": "top_k" in tuning,
-        "penalties": "presence_penalty" in tuning or "frequency_penalty" in tuning,
-        "seed": "seed" in tuning,
+    }
+    lastly = {
         "stop": request.stop,
         "logprobs": request.logprobs is not None,
         # A turn that was paused at a hosted tool goes back as it is, and is no prefill.
@@ -105,28 +111,56 @@ def needs_of(
         "prompt_cache": contents.cache_markers,
         "metadata": request.metadata,
     }
-    names = [name for name, wanted in asked.items() if wanted]
-    bound = [t.protocol for t in request.provider_tools if not (t.search or t.optional)]
-    return Needs(
-        names=(*names, *(_of_media(media) if chat else _of_task(request))),
+    return replace(
+        tuning,
+        names=(
+            *filter(asked.get, asked),
+            *tuning.names,
+            *filter(lastly.get, lastly),
+            *(_of_media(contents.media) if chat else _of_task(request)),
+        ),
         task=request.task,
         schema_features=answer.features if answer else (),
         schema_complexity=answer.complexity if answer else _SIMPLE,
         tool_features=toolset.features,
         tool_complexity=toolset.complexity,
         tool_count=len(declared),
-        effort=reasoning if isinstance(reasoning, str) else None,
-        reasoning_tokens=reasoning if type(reasoning) is int else None,
-        max_tokens=request.max_tokens,
-        sampling=tuple([(name, value) for name, value in tuning.items() if name in _NEUTRAL]),
         stop_count=len(request.stop),
         blank_stop=not all(map(str.strip, request.stop)),
-        tuning=frozenset(tuning),
-        neutral=frozenset([n for n, value in tuning.items() if value in _NEUTRAL.get(n, ())]),
         issuers=frozenset(contents.issuers),
         written_in=request.origin.protocol if request.origin else None,
-        only_protocol=bound[0] if bound else None,
+        only_protocol=_only_protocol(request) if request.provider_tools else None,
     )
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _tuning_needs(*values: Any) -> Needs:
+    """The needs of the tuning options alone. A program uses few sets of them."""
+    tuning = {name: value for name, value in zip(_TUNING, values, strict=True) if value is not None}
+    reasoning, max_tokens = tuning.get("reasoning"), tuning.get("max_tokens")
+    asked = {
+        "reasoning": reasoning,
+        "reasoning_off": reasoning is False,
+        "max_tokens": max_tokens,
+        "sampling": "temperature" in tuning or "top_p" in tuning,
+        "top_k": "top_k" in tuning,
+        "penalties": "presence_penalty" in tuning or "frequency_penalty" in tuning,
+        "seed": "seed" in tuning,
+    }
+    return Needs(
+        names=tuple(filter(asked.get, asked)),
+        effort=reasoning if isinstance(reasoning, str) else None,
+        reasoning_tokens=reasoning if type(reasoning) is int else None,
+        max_tokens=max_tokens,
+        sampling=tuple((name, value) for name, value in tuning.items() if name in _NEUTRAL),
+        tuning=frozenset(tuning),
+        neutral=frozenset(n for n, value in tuning.items() if value in _NEUTRAL.get(n, ())),
+    )
+
+
+def _only_protocol(request: Request) -> str | None:
+    bound = (t.protocol for t in request.provider_tools if not (t.search or t.optional))
+    return next(bound, None)
 
 
 def _of_media(media: list[Media]) -> list[str]:

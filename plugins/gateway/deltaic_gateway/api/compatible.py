@@ -1,5 +1,6 @@
 """Other vendors' chat APIs, for any upstream."""
 
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -49,8 +50,8 @@ class CompatibleAPI:
         return self._own_server or self.api.server
 
     def endpoint(self, path: str, name: str, summary: str, reply_type: str = JSON) -> Endpoint:
-        async def answer(gateway: Gateway, context: RequestContext) -> None:
-            await self.answer(gateway, context, path_for_parser(path, context))
+        def answer(gateway: Gateway, context: RequestContext) -> Awaitable[None]:
+            return self.answer(gateway, context, path_for_parser(path, context))
 
         return Endpoint(
             "POST", path, answer, summary, self.api, admits=True, name=name, reply_type=reply_type
@@ -96,8 +97,8 @@ class CompatibleAPI:
         order = GatewayRequest(
             model=inbound.model, request=request, fields=fields, left_out=inbound.left_out
         )
-        listed = ((name, context.header(name.lower())) for name in gateway.settings.headers)
-        if headers := {name: value for name, value in listed if value}:
+        listed = gateway.settings.headers
+        if headers := {name: value for name in listed if (value := context.header(name.lower()))}:
             order.options = {"provider_headers": {self.protocol: headers}}
         return order
 
@@ -113,9 +114,10 @@ class _Tagged(Struct):
 def _label(context: RequestContext, inbound: Inbound, body: bytes) -> None:
     """Note the end user and the tags, wherever each vendor's clients and LiteLLM's put them."""
     fields, metadata = inbound.unknown, inbound.request.metadata or {}
-    user = fields.get("user") or fields.get("safety_identifier") or metadata.get("user_id")
-    context.label(user, fields.get("tags"))
-    context.label(tags=metadata.get("tags"))
+    if fields or metadata:
+        user = fields.get("user") or fields.get("safety_identifier") or metadata.get("user_id")
+        context.label(user, fields.get("tags"))
+        context.label(tags=metadata.get("tags"))
     if "metadata.tags" in inbound.left_out:  # No provider takes a list, so no parser keeps it.
         with suppress(ValueError):
             tagged = msgspec.json.decode(body, type=_Tagged).metadata

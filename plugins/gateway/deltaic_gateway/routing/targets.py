@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,11 +31,10 @@ class _UsualPrice(Price):
 
     def __init__(self, profile: Profile, prices_id: str | None) -> None:
         self._fact = profile.value("price")
-        bases = takewhile(lambda step: "price" not in step.except_facts, profile.matched)
         self._bill = Bill(
             model=profile.name,
             prices_id=prices_id,
-            models=(profile.model, *(step.model for step in bases)),
+            models=profile.priced_as,
             usage=Usage(),
             own_rates="price" in profile.overridden,
         )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from deltaic import AsyncClient, Plan
 from deltaic.plugin import Request, encode_json, request_tokens
-from deltaic_translation import Rules, StateSigner, left_out, origin, with_twins
+from deltaic_translation import Rules, StateSigner, is_plain, left_out, origin, with_twins
 
 from ..bodies import check_shape
 from ..context import RequestContext
@@ -124,13 +124,12 @@ class Preparer:
         checks = Rules(
             allow=rules.allow, budgeted=budgeted, upstreams=self._upstreams, own_files=(FILES,)
         )
-        request = checks.check_messages(request)
-        messages = self.encrypted_ids(context).restore(request.messages)
-        request = replace(request, messages=self.state_signer(context).restore(messages))
-        states = (
-            (p.state for m in request.messages for p in m.content) if rules.order_varies else ()
-        )
-        issuers = [state.issuer.partition("/")[0] for state in states if state]
+        issuers: list[str] = []
+        if not is_plain(request.messages):
+            request = checks.check_messages(request)
+            messages = self.encrypted_ids(context).restore(request.messages)
+            request = replace(request, messages=self.state_signer(context).restore(messages))
+            issuers = _issuers(request) if rules.order_varies else []
         input_tokens = request_tokens(request)
         targets = self.targets(context, route, issuers, request, input_tokens)
         request = checks.check_tools(request, lambda protocol: _reaches(protocol, targets))
@@ -138,14 +137,13 @@ class Preparer:
         # The clients of a compatible API judge calls themselves, unless the route says otherwise.
         checked = not request.origin if rules.check_arguments is None else rules.check_arguments
         options |= {"check_arguments": checked, "raise_on_error": False}
-        options |= {k: v for k, v in asked.options.items() if k != "provider_headers"}
+        if asked.options:
+            options |= {k: v for k, v in asked.options.items() if k != "provider_headers"}
         if asked.fields:
             asked.fields = {to: checks.check_fields(to, each) for to, each in asked.fields.items()}
             options["provider_options"] = with_twins(asked.fields)
         if budgeted and not asked.job:  # Each follow-up is billed, and none was reserved for.
             options["follow_pauses"] = False
-        # The upstream is streamed even for a plain reply, so that its limits and cancel work.
-        request = replace(request, stream=True)
         return Prepared(
             targets=targets, request=request, options=options, input_tokens=input_tokens
         )
@@ -160,6 +158,12 @@ class Preparer:
         provider = self.router.providers.get(plan.provider)
         provider_type = provider.manifest.provider if provider else plan.provider
         return [*asked.left_out, *left_out(asked.fields, plan, provider_type)]
+
+
+def _issuers(request: Request) -> list[str]:
+    """The providers whose opaque state a conversation holds."""
+    states = (part.state for message in request.messages for part in message.content)
+    return [state.issuer.partition("/")[0] for state in states if state]
 
 
 def _reaches(addressee: str, targets: Sequence[RouteTarget]) -> bool:

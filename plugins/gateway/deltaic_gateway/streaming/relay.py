@@ -40,6 +40,7 @@ _STOPPED = provider_failure("The gateway stopped before the answer was whole.", 
 _STALLED = provider_failure("The client stopped reading.", status=408)
 _READ_ON_SECONDS = 2
 """How long to wait for the provider's count once the client of a key with a budget has left."""
+_ENDINGS = (Finish, Error)
 _TEXT_TYPES = ("text/event-stream", "application/x-ndjson")
 
 
@@ -122,7 +123,7 @@ class StreamRelay:
         async for events in self._stream.batches():
             if not events[0].sequence_index:
                 self._note(events)
-            if isinstance(events[-1], (Finish, Error)):
+            if type(events[-1]) in _ENDINGS:
                 self._last = events
                 continue
             for event in events:
@@ -136,7 +137,7 @@ class StreamRelay:
     async def finish(self) -> None:
         """Send the last events, or raise `Rejection` while an HTTP status can still say it."""
         context, writer, (*events, ending) = self._context, self._writer, self._last
-        assert isinstance(ending, Finish | Error)
+        assert isinstance(ending, _ENDINGS)
         if self._cause:
             ending = _as_error(ending, self._cause)
             context.rejected = True
@@ -220,7 +221,7 @@ class StreamRelay:
         context.report["resolved_model"] = resolved or start.model
         if left_out := self._left_out(start.plan):
             context.report["left_out"] = ", ".join(left_out)[:2000]
-        if not isinstance(last := events[-1], Finish | Error) or last.response.parts:
+        if not isinstance(last := events[-1], _ENDINGS) or last.response.parts:
             context.first_content_seconds = monotonic() - context.began
 
 

@@ -14,7 +14,6 @@ from deltaic.plugin import (
     ProviderTool,
     Request,
     cache_of,
-    present,
     read_at,
     web_search_of,
 )
@@ -142,7 +141,7 @@ def parse(body: bytes) -> Inbound:
         seed=asked.seed,
         stop=(asked.stop,) if isinstance(asked.stop, str) else tuple(asked.stop),
         metadata=metadata,
-        origin=Extra(CHAT, present(**{name: sent.get(name) for name in _AS_WRITTEN})),
+        origin=Extra(CHAT, {name: sent[name] for name in _AS_WRITTEN if name in sent}),
         stream=asked.stream,
     )
     return Inbound(

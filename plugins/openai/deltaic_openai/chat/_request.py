@@ -62,7 +62,9 @@ def build_body(turn: Turn) -> Json:
         elif quirks.prefill_marker == "continue_final_message":
             body |= {"continue_final_message": True, "add_generation_prompt": False}
     body = quirks.extra_body | body | _reasoning(turn, quirks) | _search(request, quirks)
-    return {name: value for name, value in body.items() if name not in quirks.omit}
+    for name in quirks.omit:
+        body.pop(name, None)
+    return body
 
 
 def _tool_choice(choice: str | None) -> str | Json | None:
@@ -90,12 +92,12 @@ def _search(request: Request, quirks: ChatQuirks) -> Json:
 
 def _reasoning(turn: Turn, quirks: ChatQuirks) -> Json:
     asked, origin = turn.request.reasoning, turn.request.origin
-    written = {k: v for k, v in (origin.fields if origin else {}).items() if k in _HOSTS_OWN}
-    manifest = turn.provider.manifest
-    if asked is not None and written and "compatible" in (manifest.provider, manifest.extends):
-        return written  # If no manifest says how this host spells it, trust the client's spelling.
     if asked is None:
         return {}
+    written = {k: v for k, v in (origin.fields if origin else {}).items() if k in _HOSTS_OWN}
+    manifest = turn.provider.manifest
+    if written and "compatible" in (manifest.provider, manifest.extends):
+        return written  # If no manifest says how this host spells it, trust the client's spelling.
     level = {} if isinstance(asked, bool) else {"reasoning_effort": effort(turn)}
     match quirks.reasoning_request:
         case "reasoning":

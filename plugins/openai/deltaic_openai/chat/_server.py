@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 
-from deltaic import Failure, FinishReason, Media, Message, Usage
+from deltaic import Failure, FinishReason, Media, Message, TokenLogprob, Usage
 from deltaic.plugin import Block, Encoder, Inbound, Json, Received, encode_json, present
 
 from .._rules import chat_rejections, standard_body
@@ -54,7 +54,7 @@ class ChatEncoder(Encoder):
     def open(self, block: Block) -> bytes:
         self._logprobs_sent = 0
         if block.kind != "call":
-            return self._chunk({"images": _images([block])}) if block.kind == "native" else b""
+            return self._chunk({"images": [_image(block)]}) if block.kind == "native" else b""
         self._call_index += 1
         return self._chunk({"tool_calls": [{"index": self._call_index, **_call(block, "")}]})
 
@@ -89,24 +89,35 @@ class ChatEncoder(Encoder):
 
     def whole(self, blocks: Sequence[Block], reason: FinishReason, usage: Usage) -> bytes:
         message: Json = {"role": "assistant", "content": None, "refusal": None}
-        for kind, field in _FIELDS.items():
-            if text := "".join(block.text for block in blocks if block.kind == kind):
-                message[field] = text
-        if calls := [_call(block, block.text) for block in blocks if block.kind == "call"]:
-            message["tool_calls"] = calls
-        message |= present(annotations=self._annotations(blocks) or None, images=_images(blocks))
+        said: dict[str, list[str]] = {}
+        tokens: list[TokenLogprob] = []
         choice = {"index": 0, "message": message, "finish_reason": wire_reason(blocks, reason)}
-        if tokens := [token for block in blocks for token in block.logprobs]:
+        for block in blocks:
+            if block.kind == "call":
+                message.setdefault("tool_calls", []).append(_call(block, block.text))
+            elif block.kind == "native":
+                message.setdefault("images", []).append(_image(block))
+            elif block.text:
+                said.setdefault(_FIELDS[block.kind], []).append(block.text)
+            tokens += block.logprobs
+        for field, texts in said.items():
+            message[field] = "".join(texts)
+        if annotations := self._annotations(blocks):
+            message["annotations"] = annotations
+        if tokens:
             choice["logprobs"] = {"content": written_logprobs(tokens), "refusal": None}
-        reply = present(object="chat.completion", choices=[choice], usage=_usage(usage))
-        return encode_json(self._head | reply | self._fields(usage))
+        reply: Json = {**self._head, "object": "chat.completion", "choices": [choice]}
+        if counts := _usage(usage):
+            reply["usage"] = counts
+        return encode_json(reply | self._fields(usage))
 
     def _chunk(self, delta: Json, **fields: object) -> bytes:
         choice = encode_json({"index": 0, "delta": delta, "finish_reason": None, **fields})
         return b'%b,"choices":[%b]}\n\n' % (self._prefix, choice)
 
     def _fields(self, usage: Usage) -> Json:
-        return {**present(service_tier=usage.service_tier), **self.details.get("fields", {})}
+        fields: Json = self.details.get("fields", {})
+        return {"service_tier": usage.service_tier, **fields} if usage.service_tier else fields
 
     def _annotations(self, blocks: Sequence[Block]) -> list[Json]:
         annotations, offset = [], 0
@@ -121,9 +132,9 @@ class ChatEncoder(Encoder):
         return annotations
 
 
-def _images(blocks: Sequence[Block]) -> list[Json] | None:
-    urls = [block.part.as_url() for block in blocks if isinstance(block.part, Media)]
-    return [{"type": "image_url", "image_url": {"url": url}} for url in urls] or None
+def _image(block: Block) -> Json:
+    assert isinstance(block.part, Media), "images are this protocol's only native parts"
+    return {"type": "image_url", "image_url": {"url": block.part.as_url()}}
 
 
 def _call(block: Block, arguments: str) -> Json:
@@ -135,13 +146,14 @@ def _usage(usage: Usage) -> Json | None:
     if usage.input_tokens is None and usage.output_tokens is None:
         return None
     inputs, outputs = usage.input_tokens or 0, usage.output_tokens or 0
-    cache = present(
-        cached_tokens=usage.cache_read_tokens, cache_write_tokens=usage.cache_write_tokens
-    )
-    return present(
-        prompt_tokens=inputs,
-        completion_tokens=outputs,
-        total_tokens=inputs + outputs,
-        prompt_tokens_details=cache or None,
-        completion_tokens_details=present(reasoning_tokens=usage.reasoning_tokens) or None,
-    )
+    counts: Json = {
+        "prompt_tokens": inputs,
+        "completion_tokens": outputs,
+        "total_tokens": inputs + outputs,
+    }
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    if cache := present(cached_tokens=read, cache_write_tokens=written):
+        counts["prompt_tokens_details"] = cache
+    if usage.reasoning_tokens is not None:
+        counts["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
+    return counts

@@ -60,7 +60,8 @@ class Item:
         status = item.get("status")
         void = f"the provider marked it {status}" if status in _BAD_STATUSES else None
         tie = ("id",) if after_reasoning else ()
-        whole = {"item": {name: value for name, value in item.items() if name != "created_by"}}
+        whole = {"item": dict(item)}
+        whole["item"].pop("created_by", None)
         if self.kind == "message":
             yield from self._message(item)
             yield from self._keep(item, "phase", *tie)

@@ -75,6 +75,13 @@ _TEXT_DELTAS: dict[str, tuple[str, Channel]] = {
     "response.reasoning_text.delta": ("reasoning", "reasoning"),
     "response.reasoning.delta": ("reasoning", "reasoning"),
 }
+_REPEATS = {
+    "response.in_progress",
+    "response.content_part.added",
+    "response.content_part.done",
+    "response.output_text.done",
+}
+"""Every reply has these events, which say nothing new."""
 _ENDINGS = {f"response.{status}" for status in ("completed", "incomplete", "failed", "cancelled")}
 _REASONS: dict[str, StopReason] = {
     "completed": "stop",
@@ -120,7 +127,7 @@ class ResponsesDecoder(ErrorDecoder):
                     item, text, target[1]
                 )
             return (TextDelta(item, text, target[1]),)
-        return self._other_event(name, event, data)
+        return () if name in _REPEATS else self._other_event(name, event, data)
 
     def whole(self, body: bytes) -> Iterable[Signal]:
         response = decode_json(body, _RESPONSE)
@@ -192,7 +199,8 @@ class ResponsesDecoder(ErrorDecoder):
         return self._name(self._items[kind][-1], names)
 
     def _name(self, item: Item, names: Iterable[Hashable]) -> Item:
-        self._known.update({(item.kind, name): item for name in names})
+        for name in names:
+            self._known[item.kind, name] = item
         return item
 
     def _finish(self, item: Item, fields: Json) -> Iterator[Signal]:
@@ -278,4 +286,4 @@ def _names(event: _Event) -> list[Hashable]:
     """Return the keys by which an event names its item, with the most reliable first."""
     fields = event.item or {}
     names = (fields.get("call_id"), event.output_index, event.item_id, fields.get("id"))
-    return [name for name in names if isinstance(name, str | int) and name != ""]
+    return [name for name in names if type(name) in (str, int) and name != ""]

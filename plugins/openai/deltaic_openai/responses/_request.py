@@ -50,6 +50,8 @@ def build_body(turn: Turn) -> Json:
 
 def _tools(turn: Turn, *, as_written: bool) -> list[Json]:
     request = turn.request
+    if not (request.tools or request.provider_tools or request.web_search):
+        return []
     functions: list[Json] = []
     groups: dict[str, Json] = {}
     for tool in request.tools:

@@ -31,8 +31,7 @@ def fit(turn: Turn, planned: Planned, call: ChatCall) -> Fitting:
     toolset = call.toolset if request.tools is given.tools else toolset_of(request.tools)
     contents = call.contents if request.messages is given.messages else Contents(request)
     fit_state(fitting, contents, fit_tools(fitting, toolset))
-    if contents.has_details:
-        fit_forms(fitting)
+    fit_forms(fitting, contents)
     fit_parts(fitting, contents)
     fit_order(fitting)
     _fit_metadata(fitting)

@@ -15,24 +15,28 @@ from ...._contract.parts import CallResult, Document, Image, Media, Text
 from ...._contract.request import Request
 from ...._contract.sources import ProviderTool, WebSearch
 from ...._plugin_api.protocol import Protocol
+from ..needs import Contents
 from .base import Fitting
 
 _MOST_NAMES = 20
 
 
-def fit_forms(fitting: Fitting) -> None:
+def fit_forms(fitting: Fitting, contents: Contents) -> None:
     """Keep of a request's details those that the protocol carries, and note the others.
 
     Raises:
         UsageError: The protocol has no place for something that the answer would depend on.
     """
     request, protocol = fitting.request, fitting.turn.protocol
-    carrier, origin = _Carrier(protocol), request.origin
+    if (origin := request.origin) and origin.protocol != protocol.name:
+        fitting.set(origin=None)
+    if not contents.has_details:
+        return
+    carrier = _Carrier(protocol)
     fitting.set(
         messages=tuple([carrier.message(each) for each in request.messages]),
         system=tuple([carrier.own(text) if text.extra else text for text in request.system]),
         tools=tuple([carrier.own(tool) if tool.extra else tool for tool in request.tools]),
-        origin=origin if origin and origin.protocol == protocol.name else None,
     )
     if request.provider_tools or request.web_search:
         _fit_provider_tools(fitting, carrier)

@@ -13,7 +13,8 @@ from .base import Fitting
 
 def fit_parts(fitting: Fitting, contents: Contents) -> None:
     """Send text files as text where that is needed, and keep to the limit on cache markers."""
-    if any(isinstance(part, Document) and part.is_text for part in contents.media):
+    media = contents.media
+    if media and any(isinstance(part, Document) and part.is_text for part in media):
         _inline_text_documents(fitting)
     most = fitting.rules.max_cache_markers
     if most and contents.cache_markers > most and (extra := keep_cache_markers(fitting, most)):
