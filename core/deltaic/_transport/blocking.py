@@ -39,9 +39,13 @@ class BlockingNetwork(Network):
             from .httpx_backend import UsersBackend
 
             return UsersBackend(self._limits, self._transport)
-        from .httpcore_backend import HttpcoreBackend
+        if channel.proxy:
+            from .httpcore_backend import HttpcoreBackend
 
-        return HttpcoreBackend(self._limits, channel)
+            return HttpcoreBackend(self._limits, channel)
+        from .stdlib_backend import StdlibBackend
+
+        return StdlibBackend(self._limits, channel)
 
     def io(self) -> IOContext:
         return BlockingContext(self)

@@ -70,10 +70,11 @@ class _EventedContext(IOContext):
 
 
 class _AsyncioContext(_EventedContext):
+    network: "AsyncioNetwork"
     _task: "asyncio.Task[Any] | None" = None
 
     async def wait(self, step: Awaitable[T], seconds: float = inf) -> T:
-        task = self._task = asyncio.current_task()
+        task = self._task = asyncio.current_task(self.network.loop)
         earlier = task.cancelling() if task else 0
         self._arm(seconds)
         try:
@@ -95,7 +96,7 @@ class _AsyncioContext(_EventedContext):
 class AsyncioNetwork(_EventedNetwork):
     def __init__(self, limits: Limits, transport: object) -> None:
         super().__init__(limits, transport)
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def _backend(self, channel: "Channel") -> "Backend":
@@ -109,10 +110,10 @@ class AsyncioNetwork(_EventedNetwork):
         return _AsyncioContext(self)
 
     def later(self, seconds: float, callback: Callable[[], None]) -> None:
-        self._loop.call_later(seconds, callback)
+        self.loop.call_later(seconds, callback)
 
     def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        task = self._loop.create_task(work())
+        task = self.loop.create_task(work())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 

@@ -1,4 +1,4 @@
-"""Connections for the sync client. httpcore is called directly, over sockets that can be woken."""
+"""The sync client's requests through a proxy. httpcore runs them on sockets that can be woken."""
 
 import ssl
 import threading
@@ -45,24 +45,13 @@ class _Stream(httpcore.NetworkStream):
 
     def __init__(self, stream: httpcore.NetworkStream) -> None:
         self._stream, self._wake = stream, partial(shut_down, stream.get_extra_info("socket"))
-        self._head = b""
-        """A request's headers wait for its body, since one write costs less than two."""
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        if self._head:
-            self._flush(b"")
         return self._stream.read(max_bytes, _sending.timeout)
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        if _sending.timeout is not None:
-            self._head += buffer
-        elif buffer:
-            self._flush(buffer)
-
-    def _flush(self, buffer: bytes) -> None:
-        head, self._head = self._head, b""
         _sending.io.hold(self._wake)
-        self._stream.write(head + buffer, _sending.timeout)
+        self._stream.write(buffer, _sending.timeout)
 
     def start_tls(
         self,
@@ -94,11 +83,9 @@ class HttpcoreBackend(Backend):
     def __init__(self, limits: Limits, channel: Channel) -> None:
         self._seconds, tls = limits.connect_seconds, channel.tls_context()
         self._extensions = {"timeout": dict.fromkeys(("connect", "pool"), self._seconds)}
-        proxy = None
-        if channel.proxy:
-            given = httpx.Proxy(channel.proxy)
-            secure = given.url.scheme == "https"
-            proxy = httpcore.Proxy(str(given.url), given.raw_auth, None, tls if secure else None)
+        given = httpx.Proxy(channel.proxy or "")
+        secure = given.url.scheme == "https"
+        proxy = httpcore.Proxy(str(given.url), given.raw_auth, None, tls if secure else None)
         self._pool = httpcore.ConnectionPool(
             ssl_context=tls,
             proxy=proxy,

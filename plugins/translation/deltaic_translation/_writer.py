@@ -204,7 +204,9 @@ class ReplyWriter:
         if response.invalid_calls:
             parts = tuple(map(self._forwarded, parts))
         others = [part for part in parts if type(part) is not Text]
-        reason = ending.error if type(ending) is Error else self._reason(encoder, ending, others)
+        reason = (
+            ending.error if isinstance(ending, Error) else self._reason(encoder, ending, others)
+        )
         if isinstance(reason, Failure):
             self.failure = reason
             if self.streaming:

@@ -68,7 +68,7 @@ class ChatDecoder(ErrorDecoder):
         """The choice that is read. Any other is a different answer."""
         self._thought: Thought | None = None
         self._misses = 0
-        """How many chunks were more than text. After a few, it is quicker not to expect text."""
+        """How many chunks were more than text. After a few, or the last, none is expected."""
         self._calls = Calls()
         self._streamed = self._refused = False
         self._safety: Any = None
@@ -213,7 +213,7 @@ class ChatDecoder(ErrorDecoder):
                 yield Whole(HostedTool(name, None, tool.get("arguments"), tool["output"]))
 
     def _finish(self, choice: Choice) -> Iterator[Signal]:
-        raw = choice.finish_reason or ""
+        raw, self._misses = choice.finish_reason or "", _MOST_MISSES
         if kind := _FAILURES.get(raw.lower()):
             yield provider_failure(f"The provider stopped with {raw!r}.", type=kind, code=raw)
             return

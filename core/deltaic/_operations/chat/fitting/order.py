@@ -18,31 +18,33 @@ _ACKNOWLEDGEMENT = Message("assistant", (Text("I have the results."),))
 def fit_order(fitting: Fitting) -> None:
     """Apply each of the provider's rules about which message may follow which."""
     rules = fitting.rules
-
-    def apply(rewritten: Iterable[Message], why: str) -> None:
-        if (messages := tuple(rewritten)) != fitting.request.messages:
-            fitting.set_messages(messages)
-            fitting.note("message_order", "translated", why)
-
     if rules.system_as_user:
         why = "the model takes no system messages, so they are sent as the user's"
-        apply(_with_system_as_user(fitting.request), why)
+        _apply(fitting, _with_system_as_user(fitting.request), why)
         fitting.set(system=())
     if rules.calls_last:
         why = "the assistant's calls are moved after its text, to be next to their results"
-        apply(map(_with_calls_last, fitting.request.messages), why)
+        _apply(fitting, map(_with_calls_last, fitting.request.messages), why)
     if rules.in_results is not None:
         why = "media that a tool's result cannot hold follows it, in a user's message"
-        apply(_with_media_moved(fitting.request.messages, rules.in_results), why)
+        _apply(fitting, _with_media_moved(fitting.request.messages, rules.in_results), why)
     if rules.after_results is not None:
         why = "a short assistant message goes between tool results and the user's next message"
-        apply(_with_results_acknowledged(fitting.request.messages, rules.after_results), why)
+        _apply(
+            fitting, _with_results_acknowledged(fitting.request.messages, rules.after_results), why
+        )
     messages = fitting.request.messages
     if not messages or (rules.user_first and not _opens_with_user(messages)):
-        apply((_OPENING, *messages), "a short user message opens the conversation")
+        _apply(fitting, (_OPENING, *messages), "a short user message opens the conversation")
     if rules.roles_alternate:
         why = "the user's messages that follow each other are joined"
-        apply(_with_users_joined(fitting.request.messages), why)
+        _apply(fitting, _with_users_joined(fitting.request.messages), why)
+
+
+def _apply(fitting: Fitting, rewritten: Iterable[Message], why: str) -> None:
+    if (messages := tuple(rewritten)) != fitting.request.messages:
+        fitting.set_messages(messages)
+        fitting.note("message_order", "translated", why)
 
 
 def _is_blank(message: Message) -> bool:
