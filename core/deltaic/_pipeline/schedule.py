@@ -1,6 +1,5 @@
 """Decides which target a call tries next, and waits until it may: retries, pacing and fallback."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import inf
@@ -46,7 +45,7 @@ class Schedule:
         io: IOContext,
     ) -> None:
         self._operation, self._pacing, self._limits, self._io = operation, pacing, limits, io
-        self._targets = deque(map(_Target, targets))
+        self._targets = list(map(_Target, targets))
         self._began = monotonic()
         self._pacer: Pacer | None = None
         """The pacer of the first of the targets, once the call has entered it."""
@@ -63,7 +62,7 @@ class Schedule:
                 self._io.on_reply = self._replied
                 return target.planned
             target.put_off = True
-            self._targets.rotate(-1)
+            self._targets.append(self._targets.pop(0))
             self.close()
         return None
 
@@ -87,7 +86,7 @@ class Schedule:
             delay = retry_delay(failure, target.retries, retries, limits)
             target.retries += 1
         if delay is None or now + delay >= self._deadline:
-            self._targets.popleft()
+            del self._targets[0]
             self.close()
         else:
             target.retry_at = now + delay

@@ -21,7 +21,7 @@ from prometheus_client.multiprocess import mark_process_dead
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from deltaic import AsyncClient, DeltaicError, Tool
+from deltaic import AsyncClient, DeltaicError
 
 from .api.conventions import ANTHROPIC, OPENAI, RESPONSES
 from .app import Application
@@ -130,6 +130,8 @@ def run(config: Path | None, host: str, port: int, workers: int) -> int:
 def worker() -> ASGIApp:
     """Make the application. uvicorn calls this on its event loop, with its signal handlers set."""
     logging.captureWarnings(True)
+    # httpx does without its command line if that cannot be imported, which saves 3 MB.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     lifecycle = _first_lifecycle()
     app = Application(lifecycle)
     _load_ahead(lifecycle.gateway)
@@ -167,10 +169,9 @@ def _load_ahead(gateway: Gateway) -> None:
     """Import now what the first requests would otherwise hold up every other stream for."""
     for api in (OPENAI, RESPONSES, ANTHROPIC):
         api.error(Rejection(400, ""))
-    tool = Tool("any", "", {"type": "object", "properties": {"text": {"pattern": "(?=.)"}}})
     for provider in gateway.router.providers:
         with suppress(DeltaicError):
-            gateway.client.plan(gateway.router.target(f"{provider}/any").name, tools=[tool])
+            gateway.client.plan(gateway.router.target(f"{provider}/any").name)
 
 
 def _keep_copy(client: AsyncClient, last_good: Path | None) -> None:

@@ -11,11 +11,9 @@ import mimetypes
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -23,6 +21,9 @@ from deltaic import Media, Message, Part
 from deltaic.plugin import encode_json
 
 from ..rejections import Rejection
+
+if TYPE_CHECKING:  # cryptography takes 6 MB, which a gateway that serves only chat does without.
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 T = TypeVar("T")
 Kind = Literal["job", "file"]
@@ -72,6 +73,8 @@ class EncryptedIds:
 
     def read(self, kind: Kind, id_: str, shape: type[T]) -> T:
         """Raises a 404, which is the same for another key's id as for one that never was."""
+        from cryptography.exceptions import InvalidTag
+
         found = _ID.fullmatch(id_)
         if found and int(found[1]) > FORMAT:
             raise Rejection(
@@ -90,7 +93,9 @@ class EncryptedIds:
         return replace(part, url=self.read("file", id_, File).url)
 
     @cached_property
-    def _cipher(self) -> AESSIV:
+    def _cipher(self) -> "AESSIV":
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
         return AESSIV(hmac.digest(self._secret, b"handles", "sha512"))
 
 

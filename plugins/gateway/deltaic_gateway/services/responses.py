@@ -10,12 +10,15 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import zstandard
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ..rejections import Rejection
 from ..store import Store
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _FORMAT = b"\x01"
 _NONCE_BYTES = 12
@@ -62,7 +65,9 @@ class ResponseStore:
         for id_ in ids:
             await self._store.delete_value(self._derive(id_)[0])
 
-    def _derive(self, id_: str) -> tuple[str, AESGCM]:
+    def _derive(self, id_: str) -> tuple[str, "AESGCM"]:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         whose = f"response\0{self._key_id}\0{id_}".encode(errors="replace")
         digest = hmac.digest(self._store.secret, whose, "sha512")
         return f"response:{digest[:16].hex()}", AESGCM(digest[32:])
