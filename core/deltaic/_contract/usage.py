@@ -1,6 +1,8 @@
 """What a request used: tokens, and the other things that providers charge for."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from msgspec import Struct
@@ -87,15 +89,18 @@ class Usage(Struct, Serializable, frozen=True, kw_only=True):
 
 
 _NOTHING = Usage()
+_COUNT_TYPES = frozenset({int, type(None)})
 
 
 def checked(usage: Usage) -> Usage:
     """Leave out whatever a provider reported that cannot be a count or a tier's name."""
     *counts, uses, tier = astuple(usage)
-    for count in counts:
-        if count is not None and not (type(count) is int and 0 <= count < _MOST):
-            usage = replace(usage, **dict.fromkeys(_unfit_counts(usage)))
-            break
+    # A negative count sets every high bit, so one comparison checks the range of them all.
+    if not (
+        _COUNT_TYPES.issuperset(map(type, counts))
+        and 0 <= reduce(or_, filter(None, counts), 0) < _MOST
+    ):
+        usage = replace(usage, **dict.fromkeys(_unfit_counts(usage)))
     if uses is None and tier is None:
         return usage
     special = _is_name(tier) and tier.lower() not in _STANDARD_TIERS

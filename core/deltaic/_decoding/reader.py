@@ -45,8 +45,9 @@ class Reader:
         self._size = 0
         self._surely_within = min(limits.frame_bytes, 2 * limits.json_depth)
         """A frame of up to this size can be neither too long nor too deep."""
-        self._head: bytearray | None = bytearray()
-        """The start of the body, until it shows how the body is framed. All of an error's."""
+        self._error_body = bytearray()
+        self._head: bytes | None = b""
+        """The start of the body, until it shows how the body is framed."""
         if status < 300 and (chosen := decoder.begin(self._headers)):
             self._framer, self._head = chosen, None
 
@@ -55,12 +56,12 @@ class Reader:
         limits = self._limits
         self._size += len(chunk)
         if self._head is not None:
-            self._head += chunk
             if self._status >= 300:
+                self._error_body += chunk
                 if self._size > _ERROR_BODY_BYTES:
                     yield self._http_error()
                 return
-            chunk = self._choose_framing(self._head)
+            chunk = self._choose_framing(self._head + chunk)
         if chunk:
             yield from self.frames(self._framer.feed(chunk))
         if self._framer.pending > limits.frame_bytes:
@@ -100,14 +101,15 @@ class Reader:
                 yield CUT if last and _may_be_cut(frame, error) else _unreadable(frame, error)
                 return
 
-    def _choose_framing(self, head: bytearray) -> bytes:
+    def _choose_framing(self, head: bytes) -> bytes:
         """Return the start of the body, once it shows whether this is plain JSON or a stream."""
         if codecs.BOM_UTF8.startswith(head):
+            self._head = head
             return b""
-        start = bytes(head.removeprefix(codecs.BOM_UTF8))
+        start = head.removeprefix(codecs.BOM_UTF8)
         if _JSON_TYPE.match(self._headers.get("content-type", "")):
             if not (start := start.lstrip()):
-                head.clear()  # Some hosts keep a plain request alive with white space.
+                self._head = b""  # Some hosts keep a plain request alive with white space.
                 return b""
             if start.startswith((b"{", b"[")):
                 self._framer = WholeBody()
@@ -115,7 +117,7 @@ class Reader:
         return start
 
     def _http_error(self) -> Failure:
-        body = bytes(self._head or b"")[:_ERROR_BODY_BYTES]
+        body = bytes(self._error_body[:_ERROR_BODY_BYTES])
         try:
             failure = self._decoder.error(self._status, self._headers, body)
         except _UNREADABLE:

@@ -130,7 +130,8 @@ class _AiohttpReply(Reply):
             return chunk
 
     async def aclose(self) -> None:
-        self._response.close()  # A connection whose reply has ended is already back in the pool.
+        if not self._body.at_eof():  # Otherwise the connection is already back in the pool.
+            self._response.close()
 
 
 def _is_closed(transport: asyncio.Transport | None) -> bool:

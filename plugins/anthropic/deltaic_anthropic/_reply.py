@@ -147,10 +147,7 @@ class MessagesDecoder(Decoder):
                 yield malformed("A second message began before the first had ended.")
             return
         self._start = message
-        yield self._info(message, message.usage, message.context_management)
-        yield Info(
-            model=message.model, extensions={"response_id": message.id} if message.id else {}
-        )
+        yield self._info(message, message.usage, message.context_management, message)
         for position, block in enumerate(message.content or ()):
             yield from self._blocks.whole(("whole", position), block)
 
@@ -173,7 +170,9 @@ class MessagesDecoder(Decoder):
             yield from self._blocks.stop_all()
             yield Stop(_REASONS.get(reason, "other"), reason, self._container)
 
-    def _info(self, news: _Message | Delta, usage: Json | None, edits: Any) -> Info:
+    def _info(
+        self, news: _Message | Delta, usage: Json | None, edits: Any, start: _Message | None = None
+    ) -> Info:
         if isinstance(news.container, dict):
             self._container = news.container.get("id")
         self._usage |= present(**usage or {})
@@ -182,8 +181,10 @@ class MessagesDecoder(Decoder):
             "container": news.container,
             "context_management": edits,
             "usage": self._usage,
+            "response_id": start and start.id,
         }
         return Info(
+            model=start.model if start else None,
             usage=read_usage(self._usage),
             safety=news.stop_details,
             extensions={name: value for name, value in extensions.items() if value},

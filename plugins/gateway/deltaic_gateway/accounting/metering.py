@@ -111,5 +111,5 @@ def most_input_tokens(request: Request, targets: Sequence[RouteTarget]) -> int:
 
 def _is_unbounded(part: Part) -> bool:
     if isinstance(part, CallResult):
-        return any(map(_is_unbounded, part.parts))
+        return not isinstance(part.content, str) and any(map(_is_unbounded, part.content))
     return isinstance(part, Media) and part.kind != "image"

@@ -122,7 +122,8 @@ def fit_tools(fitting: Fitting, toolset: Toolset) -> FittedTools:
             fitting.note(need, "translated", why)
     if names or fitted.changes:
         fitting.translators.append(RestoreCalls(fitted.originals, fitted.changes))
-    _fit_choice(fitting, names)
+    if request.tool_choice or request.parallel_tools is not None or fitting.must_call:
+        _fit_choice(fitting, names)
     return fitted
 
 
