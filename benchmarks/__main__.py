@@ -14,17 +14,33 @@ from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from . import bridge, bulk, embeddings, fairness, gateway, media, mock, report, soak
+from . import (
+    admin,
+    apis,
+    bridge,
+    bulk,
+    embeddings,
+    fairness,
+    features,
+    gateway,
+    media,
+    mock,
+    report,
+    soak,
+)
 from .figures import Figure
 from .library import Library
 
 SECTIONS = (
     "library",
     "wide",
+    "features",
     "commands",
     "gateway",
     "others",
     "variants",
+    "apis",
+    "admin",
     "fairness",
     "media",
     "embeddings",
@@ -69,8 +85,8 @@ def main() -> None:
     given = parser.parse_args()
     if strangers := set(given.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(strangers)!r}")
-    if {"gateway", "others"} & set(given.sections or SECTIONS) and not given.peers:
-        parser.error("the sections gateway and others need --peers")
+    if {"gateway", "others", "apis"} & set(given.sections or SECTIONS) and not given.peers:
+        parser.error("the sections gateway, others and apis need --peers")
     isolate()
     folder = Path.home()
     with mock.running() as url:
@@ -78,13 +94,16 @@ def main() -> None:
         sections: dict[str, Callable[[], Iterable[Figure]]] = {
             "library": library.targets,
             "wide": library.wide,
-            "commands": library.commands,
+            "features": lambda: features.figures(library),
+            "commands": lambda: library.commands(folder),
             "gateway": lambda: gateway.targets(url, given.rounds, given.peers, folder),
             "others": lambda: gateway.others(url, given.rounds, given.peers, folder),
             "variants": lambda: gateway.variants(url, given.rounds, folder),
+            "apis": lambda: apis.figures(url, given.rounds, given.peers, folder),
+            "admin": lambda: admin.figures(url, given.rounds, folder),
             "fairness": lambda: fairness.delays(folder),
             "media": lambda: media.saving(folder),
-            "embeddings": lambda: embeddings.embedding(given.rounds),
+            "embeddings": lambda: embeddings.embedding(url, given.rounds, folder),
             "bridge": lambda: bridge.figures(library),
             "bulk": lambda: bulk.figures(folder, given.streams),
             "soak": lambda: soak.run(url, folder, given.streams),

@@ -9,10 +9,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import cache, partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+from . import gateways
 from .figures import Figure, alternate
+from .load import Load
 
 _MODEL, _DIMENSIONS = "text-embedding-3-small", 1536
 _TEXTS = [f"Passage {n} is about the tides, and how the moon moves them." for n in range(2048)]
@@ -33,6 +37,7 @@ def _reply(count: int) -> bytes:
 
 class _Provider(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
         asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -75,15 +80,44 @@ def _measure(side: Callable[[str], Embed], url: str, read: bool) -> float:
     return spent * 1e3
 
 
-def embedding(rounds: int) -> Iterator[Figure]:
+@contextmanager
+def _provider() -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Provider) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+def _through_the_gateway(url: str, upstream: str, rounds: int, folder: Path) -> Iterator[Figure]:
+    more = f'vectors = "openai/{_MODEL}"\n[providers.openai]\napi_key = "dummy"\nbase_url = "{url}"'
+    with gateways.deltaic(upstream, folder, more=more) as gateway:
+
+        def measure(texts: int, form: str, requests: int) -> float:
+            body = {"model": "vectors", "input": _TEXTS[:texts], "encoding_format": form}
+            post = Load(gateway).post
+            return (
+                post("/v1/embeddings", body, lambda got: len(got["data"]) == texts, requests) / 1e3
+            )
+
+        for name, *load in (
+            ("one text", 1, "base64", 50),
+            ("2,048 texts, in base64", 2048, "base64", 2),
+            ("2,048 texts, as numbers", 2048, "float", 2),
+        ):
+            yield Figure(
+                f"Through the gateway: {name}", "ms", *alternate(rounds, partial(measure, *load))
+            )
+
+
+def embedding(upstream: str, rounds: int, folder: Path) -> Iterator[Figure]:
     spawn = multiprocessing.get_context("spawn")
     with (
-        ThreadingHTTPServer(("127.0.0.1", 0), _Provider) as server,
+        _provider() as url,
         ProcessPoolExecutor(1, spawn) as first,
         ProcessPoolExecutor(1, spawn) as second,
     ):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/v1"
 
         def run(process: ProcessPoolExecutor, side: Callable[[str], Embed], read: bool) -> float:
             return process.submit(_measure, side, url, read).result()
@@ -95,4 +129,4 @@ def embedding(rounds: int) -> Iterator[Figure]:
             sides = partial(run, first, _ours, read), partial(run, second, _official, read)
             ours, theirs = alternate(rounds, *sides)
             yield Figure(name, "ms", ours, theirs, "SDK", target)
-        server.shutdown()
+        yield from _through_the_gateway(url, upstream, rounds, folder)

@@ -16,6 +16,7 @@ def targets(upstream: str, rounds: int, peers: Path, folder: Path) -> Iterator[F
         gateways.tensorzero(upstream, peers, folder) as peer,
     ):
         ours, rust = Load(gateway), Load(peer)
+        ours.agent(8), rust.agent(8)  # A gateway that has met tools holds more.
         yield Figure("Memory, 500 streams", "MiB", ours.memory(500), rust.memory(500), peer.name, 1)
         for name, unit, load, target in (
             ("An agent's turn, 8 at once", "µs", Load.agent, 2),

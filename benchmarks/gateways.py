@@ -43,6 +43,12 @@ class Gateway:
     """What goes before a scenario's name to make a model's."""
 
     @property
+    def age(self) -> float:
+        """Seconds since the process started. Linux counts them in hundredths."""
+        ticks = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[19]
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - int(ticks) / os.sysconf("SC_CLK_TCK")
+
+    @property
     def processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
@@ -69,7 +75,7 @@ def started(
                 if run.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     raise RuntimeError(f"{command[0]} did not start: {log.read()[-2000:]!r}")
-                time.sleep(0.1)
+                time.sleep(0.01)
             yield run
         finally:
             for process in (*psutil.Process(run.pid).children(recursive=True), run):
@@ -127,13 +133,22 @@ def litellm(mock: str, peers: Path, folder: Path) -> Iterator[Gateway]:
 
 @contextmanager
 def deltaic(
-    mock: str, folder: Path, store: str | None = None, *, limited: bool = False, workers: int = 1
+    mock: str,
+    folder: Path,
+    store: str | None = None,
+    *,
+    limited: bool = False,
+    workers: int = 1,
+    more: str = "",
 ) -> Iterator[Gateway]:
-    """Callers use a key from the store. A `limited` one has both rate limits and a budget."""
+    """Callers use a key from the store. A `limited` one has both rate limits and a budget.
+
+    `more` is added to the settings, in the table of routes.
+    """
     port = free_port()
     lines = [f'[gateway]\nstore = "{store or folder / str(port)}"\n[gateway.routes]']
     lines += [f'{name} = "{name}/{MODEL}"' for name in SCENARIOS]
-    lines += [
+    lines += [more] + [
         f'[providers.{name}]\ntype = "anthropic"\napi_key = "dummy"\n'
         f'base_url = "{_upstream(mock, name)}"'
         for name in SCENARIOS

@@ -4,11 +4,15 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from deltaic.plugin import encode_json
 
 from . import worker
 from .figures import Figure, alternate
@@ -100,11 +104,32 @@ class Library:
         yield self.compare("Burst, trio", delta, Job(CHAT, "burst", mode="trio", repeat=10))
         yield self.compare("Short, trio", "µs", Job(CHAT, "short", mode="trio", repeat=200))
 
-    def commands(self) -> Iterator[Figure]:
-        chat = ["chat", MODELS[CHAT], "Hello", "--protocol", CHAT]
-        for arguments in (["--help"], ["models"], ["plan", MODELS[MESSAGES]], chat, ["demo"]):
-            [seconds] = alternate(self._rounds, partial(self._wall, ["-m", "deltaic", *arguments]))
-            yield Figure(f"`deltaic {arguments[0]}`", "ms, wall", seconds * 1e3)
+    def commands(self, folder: Path) -> Iterator[Figure]:
+        chat = ["chat", MODELS[MESSAGES], "Hello"]
+        tools, rows = folder / "tools.json", folder / "rows.jsonl"
+        tools.write_bytes(encode_json(worker.varied_tools(500)))
+        rows.write_text("".join(f'{{"text": "Row {n}"}}\n' for n in range(2000)))
+
+        def wall(arguments: list[str]) -> float:
+            return self._wall(["-m", "deltaic", *arguments]) * 1e3
+
+        def map_() -> float:
+            results = Path(tempfile.mkdtemp(dir=folder), "results.jsonl")
+            took = wall(["map", MODELS[MESSAGES], str(rows), str(results), "--prompt={text}"])
+            if results.read_text().count("word4") != 2000:
+                raise AssertionError("Some rows have no answer")
+            return took
+
+        for name, run in {
+            "`deltaic --help`": partial(wall, ["--help"]),
+            "`deltaic models`": partial(wall, ["models"]),
+            "`deltaic plan`": partial(wall, ["plan", MODELS[MESSAGES]]),
+            "`deltaic chat`": partial(wall, chat),
+            "`deltaic chat`, with 500 tools": partial(wall, [*chat, f"--tools={tools}"]),
+            "`deltaic map`, with 2,000 rows": map_,
+            "`deltaic demo`": partial(wall, ["demo"]),
+        }.items():
+            yield Figure(name, "ms, wall", *alternate(self._rounds, run))
 
     def first_reply(self, mode: str) -> Figure:
         text = "".join(scenario("short").text)
@@ -118,9 +143,13 @@ class Library:
         variables = {
             "OPENAI_BASE_URL": base_url(self._mock, "short", CHAT),
             "OPENAI_API_KEY": "dummy",
+            "ANTHROPIC_BASE_URL": base_url(self._mock, "short", MESSAGES),
+            "ANTHROPIC_API_KEY": "dummy",
         }
         start = time.perf_counter()
-        output = subprocess.check_output([sys.executable, *arguments], env=os.environ | variables)
+        output = subprocess.check_output(
+            [sys.executable, *arguments], env=os.environ | variables, stderr=subprocess.STDOUT
+        )
         seconds = time.perf_counter() - start
         if not output or expected not in output.decode():
             raise AssertionError(f"{arguments} printed {output!r:.200}")

@@ -49,7 +49,7 @@ APIS = {
     "Responses": Api(
         "/v1/responses",
         {"input": "Hello", "max_output_tokens": 1024, "stream": True},
-        lambda event: event.get("delta"),
+        lambda event: event["type"] == "response.output_text.delta" and event["delta"],
     ),
     "native": Api(
         "/v1/stream",
@@ -96,10 +96,14 @@ class Load:
 
     def agent(self, requests: int = 160) -> float:
         """CPU microseconds for each turn of a coding agent, with 8 at once."""
-        turns = [self._body("agent", agent.turn(next(_turns))) for _ in range(requests)]
+        return self.streams("agent", [agent.turn(next(_turns)) for _ in range(requests)])
+
+    def streams(self, name: str, bodies: list[dict[str, Any]]) -> float:
+        """CPU microseconds for each of some streamed requests, with 8 at once."""
+        turns, requests = [self._body(name, each) for each in bodies], len(bodies)
 
         async def work(session: Session) -> None:
-            await _at_once(8, (self._stream(session, "agent", turn) for turn in turns))
+            await _at_once(8, (self._stream(session, name, turn) for turn in turns))
 
         return self._cpu(work) / requests * 1e6
 
@@ -133,6 +137,19 @@ class Load:
             return most / 2**20
 
         return self._run(watch)
+
+    def post(
+        self, path: str, body: dict[str, Any], check: Callable[[Any], bool], requests: int
+    ) -> float:
+        """CPU microseconds for each request to any endpoint, made one at a time."""
+
+        async def work(session: Session) -> None:
+            for _ in range(requests):
+                async with session.post(self._gateway.url + path, json=body) as reply:
+                    if not (reply.ok and check(await reply.json())):
+                        raise AssertionError(f"{path} gave {await reply.text():.500}")
+
+        return self._cpu(work) / requests * 1e6
 
     def _cpu(self, work: Callable[[Session], Awaitable[object]]) -> float:
         # These are Linux's CPU clocks of other processes.
@@ -203,7 +220,7 @@ class Load:
 
     def _body(self, name: str, fields: dict[str, Any]) -> bytes:
         model = {} if "{model}" in self._api.path else {"model": self._gateway.prefix + name}
-        return json.dumps(model | fields, ensure_ascii=False).encode()
+        return json.dumps(fields | model, ensure_ascii=False).encode()
 
     def _check(self, name: str, text: object, answer: bytes | bytearray) -> None:
         if text != scenario(name).outcome[0]:

@@ -8,7 +8,7 @@ import random
 import time
 import warnings
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -58,6 +58,34 @@ def tools(count: int) -> list[deltaic.Tool]:
     return [deltaic.Tool(f"tool_{n}", "Writes a file. " * 8, schema) for n in range(count)]
 
 
+def varied_tools(count: int, seed: int = 0) -> list[deltaic.Tool]:
+    """Tools as MCP servers list them: no two schemas alike, and some names that need fitting."""
+    chance = random.Random(seed)
+    kinds = (
+        {"type": "string", "pattern": "^[a-z0-9-]+$"},
+        {"type": "string", "enum": ["open", "closed", "all"]},
+        {"type": "integer", "minimum": 1, "default": 20},
+        {"anyOf": [{"type": "string", "format": "uri"}, {"type": "null"}]},
+        {"type": "array", "items": {"$ref": "#/$defs/label"}},
+    )
+    label = {"type": "object", "properties": {"name": {"type": "string"}}}
+
+    def schema() -> dict[str, Any]:
+        names = [f"field_{chance.getrandbits(32):x}" for _ in range(chance.randint(2, 9))]
+        fields = {name: chance.choice(kinds) | {"description": f"The {name}."} for name in names}
+        return {
+            "type": "object",
+            "properties": fields,
+            "required": names[:1],
+            "$defs": {"label": label},
+        }
+
+    return [
+        deltaic.Tool(f"server{'_.'[n % 5 == 0]}tool_{n}", "Finds issues. " * 10, schema())
+        for n in range(count)
+    ]
+
+
 @cache
 def arguments(request: str) -> dict[str, Any]:
     """What deltaic is called with."""
@@ -65,6 +93,8 @@ def arguments(request: str) -> dict[str, Any]:
         roles = ("assistant", "user") * 100
         history = [{"role": r, "content": f"Message {n}. " * 30} for n, r in enumerate(roles)]
         return {"messages": history, "tools": tools(50)}
+    if request == "500 tools":
+        return {"messages": "Hello", "tools": varied_tools(500)}
     if request == "image":
         image = deltaic.Image(data=random.Random(0).randbytes(5_000_000), media_type="image/png")
         return {"messages": [deltaic.Message.user("Describe this.", image)]}
@@ -78,8 +108,8 @@ def settings(job: Job, mock: str, **more: str) -> dict[str, Any]:
     return {"providers": {MODELS[job.protocol].split("/")[0]: table | {"protocol": job.protocol}}}
 
 
-def wire_body(job: Job, mock: str) -> dict[str, Any]:
-    """The body that deltaic sends for a job, which the SDK is then given."""
+def wire_body(job: Job, mock: str, given: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The body that deltaic sends for a job, or for `given` arguments. The SDK is given it."""
     bodies = []
 
     class Tap:
@@ -91,18 +121,18 @@ def wire_body(job: Job, mock: str) -> dict[str, Any]:
 
     with (
         deltaic.Client(**settings(job, mock), plugins=[Tap()]) as client,
-        client.stream(MODELS[job.protocol], **arguments(job.request)) as stream,
+        client.stream(MODELS[job.protocol], **given or arguments(job.request)) as stream,
     ):
         next(stream)
     return dict(bodies[0])
 
 
-def _client(job: Job, mock: str, **more: str) -> Any:
+def _client(job: Job, mock: str, middleware: Sequence[Any] = (), **more: str) -> Any:
     kind = deltaic.Client if job.mode == "sync" else deltaic.AsyncClient
-    return kind(**settings(job, mock, **more))
+    return kind(**settings(job, mock, **more), middleware=middleware)
 
 
-def ours(job: Job, mock: str, **more: str) -> Callable[[], Any]:
+def ours(job: Job, mock: str, **more: Any) -> Callable[[], Any]:
     client = _client(job, mock, **more)
     model, given = MODELS[job.protocol], arguments(job.request)
 

@@ -3,7 +3,7 @@
 import asyncio
 import datetime
 from collections.abc import Iterable, Sequence
-from operator import sub
+from operator import add, attrgetter, sub
 from typing import Any
 
 from deltaic import UsageError
@@ -17,6 +17,9 @@ USUAL_LABELS = LABELS[:4]
 COLUMNS = (*SPEND_SUMS[:-1], "cost")
 
 _Row = tuple[tuple[str, ...], Sequence[int]]
+_Place = tuple[str, tuple[str, ...]]
+"""A day, which is empty where days are not told apart, and a total's labels."""
+_Sums = dict[_Place, Sequence[int]]
 
 
 def read_labels(by: Iterable[str]) -> list[str]:
@@ -45,9 +48,15 @@ async def spend_report(
         **only: The value that a label must have.
     """
     wanted = {name: value for name, value in only.items() if value is not None}
-    days, used = (since.isoformat(), until.isoformat()), {*labels, *wanted}
-    every = await store.totals(SPEND, *days)
-    labelled = await store.totals(LABELLED_SPEND, *days) if used & {"user", "tag"} else []
+    used = {*labels, *wanted}
+    totals = await store.totals(SPEND, since.isoformat(), until.isoformat())
+    every: _Sums = {}
+    labelled: _Sums = {}
+    await asyncio.to_thread(_add_up, every, totals, "day" in used)
+    # These are read a day at a time, so that memory grows with the users and not with the days.
+    for day in set(map(attrgetter("period"), totals)) if used & {"user", "tag"} else ():
+        totals = await store.totals(LABELLED_SPEND, day, day)
+        await asyncio.to_thread(_add_up, labelled, totals, "day" in used)
     groups = await asyncio.to_thread(_group, _rows(every, labelled, "tag" in used), labels, wanted)
     return [
         dict(zip((*labels, *COLUMNS), (*group, *sums[:-1], sums[-1] / NANO), strict=True))
@@ -56,20 +65,26 @@ async def spend_report(
     ]
 
 
-def _rows(every: list[Total], labelled: list[Total], by_tag: bool) -> Iterable[_Row]:
+def _add_up(rows: _Sums, totals: list[Total], by_day: bool) -> None:
+    for total in totals:
+        row = total.period if by_day else "", total.labels
+        earlier = rows.get(row)
+        rows[row] = tuple(map(add, earlier, total.sums)) if earlier else total.sums
+
+
+def _rows(every: _Sums, labelled: _Sums, by_tag: bool) -> Iterable[_Row]:
     """Spend with no user and no tag is what is left of the whole once the labelled is taken out."""
-    rest: dict[tuple[str, ...], Sequence[int]] = {(t.period, *t.labels): t.sums for t in every}
-    taken: dict[tuple[str, ...], list[Sequence[int]]] = {}
-    for total in labelled:
-        row, (user, tags) = (total.period, *total.labels[:-2]), total.labels[-2:]
-        taken.setdefault(row, []).append(total.sums)
+    taken: dict[_Place, list[Sequence[int]]] = {}
+    for (day, labels), sums in labelled.items():
+        shared, (user, tags) = labels[:-2], labels[-2:]
+        taken.setdefault((day, shared), []).append(sums)
         for tag in tags.split(TAG_SEPARATOR) if by_tag else ("",):
-            yield (*row, user, tag), total.sums
-    for row, sums in rest.items():
-        if parts := taken.get(row):
+            yield (day, *shared, user, tag), sums
+    for (day, labels), sums in every.items():
+        if parts := taken.get((day, labels)):
             labelled_sums = map(sum, zip(*parts, strict=True))
             sums = [max(each, 0) for each in map(sub, sums, labelled_sums)]
-        yield (*row, "", ""), sums
+        yield (day, *labels, "", ""), sums
 
 
 def _group(
