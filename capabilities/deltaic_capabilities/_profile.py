@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import repeat, takewhile
+from operator import attrgetter
 from typing import Any, get_args
 
 import msgspec
@@ -20,6 +21,7 @@ from ._unknown_names import warn_of_unknown
 from ._vocabulary import CAPABILITIES, Support, capability_name
 
 VALUES = Values.__struct_fields__
+_values_of = attrgetter(*VALUES)
 _SUPPORTS = get_args(Support)
 
 
@@ -153,7 +155,8 @@ def resolve(
         if claim.rule.matches(protocol, api_version):
             if like and not claim.inherited_from and _is_about_models(claim):
                 claim = replace(claim, inherited_from=f"{home.provider}/{name}")
-            facts.update(each for each in _facts(claim) if each[0] not in claim.except_facts)
+            stated, left_out = _facts(claim), claim.except_facts
+            facts.update((e for e in stated if e[0] not in left_out) if left_out else stated)
             quirks.update(claim.rule.quirks)
     for layer in layers:
         facts.update(layer)
@@ -209,8 +212,8 @@ def _facts(claim: Claim) -> Iterator[tuple[str, Fact]]:
     for support in _SUPPORTS:
         if names := getattr(rule, support):
             yield from zip(map(capability_name, names), repeat(fact(support)))
-    for name in VALUES:
-        if (value := getattr(rule, name)) is not None:
+    for name, value in zip(VALUES, _values_of(rule), strict=True):
+        if value is not None:
             yield name, fact(value)
     for name, value in rule.values.items():
         yield name.lower(), fact(value)

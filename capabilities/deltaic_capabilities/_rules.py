@@ -208,9 +208,18 @@ def rule_from(facts: Mapping[str, Any], source: str) -> Rule:
 def first_fit(patterns: Iterable[str], names: Iterable[str]) -> str | None:
     """The first of the patterns that any of the names fits, in any letter case."""
     lowered = [name.lower() for name in names]
-    return next((p for p in patterns for name in lowered if _fits(name, p.lower())), None)
+    for pattern in patterns:
+        plain, longest = _read_pattern(pattern)
+        for name in lowered:
+            if longest in name and fnmatchcase(name, plain):
+                return pattern
+    return None
 
 
-def _fits(name: str, pattern: str) -> bool:
-    # Compiling every pattern would slow a first call by milliseconds, so most are ruled out first.
-    return all(text in name for text in _WILDCARD.split(pattern)) and fnmatchcase(name, pattern)
+@lru_cache(maxsize=4096)
+def _read_pattern(pattern: str) -> tuple[str, str]:
+    """Return a pattern in lower case, and the longest text that any name which fits it holds.
+
+    Compiling every pattern would slow a first call by milliseconds, so that text rules most out.
+    """
+    return pattern.lower(), max(_WILDCARD.split(pattern.lower()), key=len)

@@ -35,6 +35,8 @@ from ._contract.json import (
     decode_json,
     encode_json,
     escape_line_breaks,
+    json_structure,
+    nests_deeper,
     to_builtins,
 )
 from ._contract.parts import Cache, Extra, media_class
@@ -215,12 +217,14 @@ __all__ = [
     "input_usage",
     "installed",
     "join_input",
+    "json_structure",
     "load_manifest",
     "load_protocol",
     "malformed",
     "media_class",
     "media_url",
     "most_tokens",
+    "nests_deeper",
     "over_limit",
     "own_state",
     "parse_manifest",

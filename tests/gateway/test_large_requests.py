@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from deltaic.testing import Reply
 from deltaic_gateway import bodies
 from deltaic_gateway.rejections import Rejection
-from tests.gateway.helpers import PATHS, body_for, until
+from tests.gateway.helpers import OWNER, PATHS, body_for, until
 
 TEXT = st.text('"\\[]{},a', max_size=8)
 VALUES = st.recursive(TEXT, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner))
@@ -32,7 +32,7 @@ def text_body(size):
 def test_a_bodys_shape_is_measured_exactly_wherever_it_is_split(value, chunk):
     body, (objects, depth) = json.dumps([[value]]).encode(), shape([[value]])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bodies, "_CHUNK_BYTES", chunk)
+        patch.setattr("deltaic._contract.json._CHUNK_BYTES", chunk)
         bodies.check_shape(body, objects + 100, depth)
         for limits in ((objects - 1, depth), (objects + 100, depth - 1)):
             with pytest.raises(Rejection):
@@ -44,6 +44,17 @@ def test_a_bodys_shape_is_measured_exactly_wherever_it_is_split(value, chunk):
 def test_a_body_of_too_many_pieces_is_refused_unparsed(gateway, api, junk):
     reply = gateway.post(api, {"junk": junk})
     assert (reply.status_code, "body_objects" in reply.text) == (413, True)
+
+
+@pytest.mark.parametrize("api", PATHS)
+@pytest.mark.parametrize(("limit", "depth"), [(128, 130), (128, 950), (128, 1500), (20, 25)])
+@pytest.mark.parametrize("more", ["", '"previous_response_id": "resp_1", '])
+def test_a_small_body_that_nests_too_deep_is_refused(serve, upstream, api, limit, depth, more):
+    gateway = serve(f"[limits]\njson_depth = {limit}")
+    body = json.dumps(body_for(api))[:-1] + f', {more}"junk": {"[" * depth}{"]" * depth}}}'
+    reply = gateway.http.post(PATHS[api], content=body, headers={"x-api-key": OWNER})
+    assert (reply.status_code, f"more than {limit} deep" in reply.text) == (400, True)
+    assert not upstream.requests
 
 
 def test_one_schema_may_not_be_too_large_to_compile_quickly(gateway):

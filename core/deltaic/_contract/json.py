@@ -3,7 +3,8 @@
 import gc
 import re
 from array import array
-from itertools import accumulate
+from collections.abc import Iterator
+from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,9 +13,9 @@ from .limits import Limits
 
 T = TypeVar("T")
 
-_STRING = re.compile(rb'"[^"]*"?')
+_CHUNK_BYTES = 1 << 19
 _DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{]}'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{]},'))
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 _DEEPEST = Limits().json_depth
@@ -94,8 +95,11 @@ def escape_line_breaks(data: bytes) -> bytes:
     """
     if data.isascii():
         return data
-    data = data.replace(b"\xc2\x85", rb"\u0085")
-    return data.replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")
+    if b"\xc2" in data:  # One byte is found many times faster than two.
+        data = data.replace(b"\xc2\x85", rb"\u0085")
+    if b"\xe2" in data:
+        data = data.replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")
+    return data
 
 
 def to_builtins(value: object) -> Any:
@@ -115,16 +119,28 @@ def valid_unicode(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def nests_deeper(data: bytes, limit: int) -> bool:
-    """Say whether JSON text is nested more than `limit` deep.
+def json_structure(data: bytes) -> Iterator[bytes]:
+    """Yield the brackets and commas of JSON text that stand outside its strings, in pieces.
 
-    It takes linear time, and is safe on text that is not JSON.
+    It measures text that may be too deep or too large to parse. It takes linear time, also if the
+    text is not JSON, and no step holds up other threads for more than a few milliseconds.
     """
+    in_string = escaped = False
+    for start in range(0, len(data), _CHUNK_BYTES):
+        chunk = data[start + escaped : start + _CHUNK_BYTES]
+        if b"\\" in chunk:  # A replacement of the same length takes half the time.
+            chunk = chunk.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
+        escaped = chunk.endswith(b"\\")
+        # Two quotes with no bracket or comma between them change nothing about what is in a string.
+        pieces = chunk.translate(None, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string ^= len(pieces) % 2 == 0
+
+
+def nests_deeper(data: bytes, limit: int) -> bool:
+    """Say whether JSON text is nested more than `limit` deep, without parsing it."""
     # Taking the brackets out is three times as fast as counting them.
     if len(data) < 2**20 and len(data) - len(data.replace(b"[", b"").replace(b"{", b"")) <= limit:
         return False
-    # Only quotes and brackets matter, and a pattern is ten times slower to pass over the rest.
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    changes = array("b", _STRING.sub(b"", data.translate(_DEPTH_CHANGE, _NOT_STRUCTURE)))
-    return max(accumulate(changes), default=0) > limit
+    changes = (array("b", each.translate(_DEPTH_CHANGE, b",")) for each in json_structure(data))
+    return max(accumulate(chain.from_iterable(changes)), default=0) > limit

@@ -61,7 +61,8 @@ class StoredTurn:
     def __init__(self, body: bytes) -> None:
         try:
             self.head = _HEAD.decode(body)
-        except (msgspec.DecodeError, UnicodeError):  # This mends what it can, such as surrogates.
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            # This mends what it can, such as surrogates, and otherwise names the fault.
             self.head = _HEAD.decode(body := encode_json(decode_request(body)))
         given, previous = self.head.input, self.head.previous_response_id
         if isinstance(given, str):
@@ -74,6 +75,8 @@ class StoredTurn:
         }
         self._previous = [f"input {previous}", f"response {previous}"] if previous else []
         self.names = [*self._references.values(), *self._previous]
+        if self.names:
+            decode_request(body)  # A body that is too deep to rewrite is refused now.
 
     def fill_in(self, found: Mapping[str, bytes]) -> str | None:
         """Put the records in their places. Return the first field whose record is missing."""

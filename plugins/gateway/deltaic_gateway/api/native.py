@@ -36,6 +36,7 @@ from deltaic.plugin import (
     Request,
     Sampling,
     Schema,
+    decode_request,
     encode_json,
     read_messages,
     to_builtins,
@@ -129,9 +130,6 @@ class StreamRequest(_Options, frozen=True, kw_only=True, forbid_unknown_fields=T
         )
 
 
-_REQUEST = msgspec.json.Decoder(StreamRequest)
-
-
 class EventWriter(Writer):
     """Events as SSE, with their state signed and nothing that tells where the upstream is."""
 
@@ -208,7 +206,7 @@ async def stream(gateway: Gateway, context: RequestContext) -> None:
     if context.header("last-event-id"):  # SSE clients that reconnect repeat their request.
         await resume(gateway, context)
         return
-    asked, resumable = await gateway.read(context, partial(_parse, context))
+    asked, resumable = await gateway.read(context, partial(_parse, context), checks_depth=True)
     writer = EventWriter(gateway, context, asked.model)
     limits = gateway.settings, gateway.client.settings.limits.idle_seconds
     async with gateway.worker.backlogs.keeping(context, *limits) if resumable else nullcontext():
@@ -217,7 +215,7 @@ async def stream(gateway: Gateway, context: RequestContext) -> None:
 
 def _parse(context: RequestContext, data: bytes) -> tuple[GatewayRequest, bool]:
     """Return the request, and whether it may be resumed. The rest of the body is let go of."""
-    body = _REQUEST.decode(data)
+    body = msgspec.convert(decode_request(data), StreamRequest)
     context.label(body.user, body.tags)
     return body.asked(), body.resume
 
@@ -235,7 +233,7 @@ async def resume(gateway: Gateway, context: RequestContext) -> None:
 
 async def plan(gateway: Gateway, context: RequestContext) -> None:
     """The plan of the first target that can serve the request."""
-    asked, _ = await gateway.read(context, partial(_parse, context))
+    asked, _ = await gateway.read(context, partial(_parse, context), checks_depth=True)
     found = await context.compute(_first_plan, gateway, context, asked)
     await context.reply_json(gateway.scrubber.data(found.to_dict()))
 

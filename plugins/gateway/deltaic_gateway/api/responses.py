@@ -58,7 +58,7 @@ class _StoringWriter(CompatWriter):
 
 class _ResponsesAPI(CompatibleAPI):
     async def answer(self, gateway: Gateway, context: RequestContext, path: str) -> None:
-        turn = await gateway.read(context, StoredTurn)
+        turn = await gateway.read(context, StoredTurn, checks_depth=True)
         previous, days = turn.head.previous_response_id, gateway.settings.response_days
         if turn.names:
             await _fill_in(gateway, context, turn)

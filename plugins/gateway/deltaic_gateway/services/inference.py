@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar, overload
 
 from msgspec.structs import replace
 
-from deltaic import AsyncClient, AsyncStream, Plan, RunManifest, StreamError
+from deltaic import AsyncClient, AsyncStream, Limits, Plan, RunManifest, StreamError
 
 from ..accounting.admission import BudgetBusy
 from ..accounting.metering import (
@@ -36,6 +36,7 @@ T = TypeVar("T")
 _SMALL_BYTES = 64 * 1024
 _LARGE_BYTES = 1024 * 1024
 _LARGE_OBJECTS = 2000
+_PARSERS_DEPTH = Limits().json_depth
 _HIDDEN_TOKENS_A_SECOND = 150
 """How fast a model is taken to reason while it sends nothing."""
 _USUAL_WAIT_SECONDS = 0.5
@@ -88,7 +89,7 @@ class Gateway(Preparer):
             context: The request.
             parse: It is called off the event loop if the body is large.
             json: Whether the body is JSON, whose shape is then checked first.
-            checks_depth: Whether `parse` itself refuses JSON that nests too deep.
+            checks_depth: Whether `parse` itself refuses JSON that is deeper than the default limit.
         """
         body = await self._receive(context)
         context.large = len(body) > _LARGE_BYTES
@@ -98,8 +99,9 @@ class Gateway(Preparer):
             body = body.removeprefix(codecs.BOM_UTF8)
             settings = self.settings
             few = min(_LARGE_OBJECTS, settings.schema_objects, settings.body_objects)
-            if not (checks_depth and is_surely_within(body, few)):
-                limits = settings.body_objects, self.client.settings.limits.json_depth
+            depth = self.client.settings.limits.json_depth
+            if not (checks_depth and depth >= _PARSERS_DEPTH and is_surely_within(body, few)):
+                limits = settings.body_objects, depth
                 if await context.compute(check_shape, body, *limits) > few and not context.large:
                     context.large = True
                     await self._check_limits(context)

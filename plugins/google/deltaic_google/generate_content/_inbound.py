@@ -169,13 +169,18 @@ def _camel(name: str) -> str:
 
 def _camel_case(value: Any) -> Any:
     """Protobuf's JSON takes a field in either case, and google-genai mixes them. Null is unset."""
-    if isinstance(value, list):
+    if type(value) is list:
         return list(map(_camel_case, value))
-    if not isinstance(value, dict):
+    if type(value) is not dict:
         return value
-    renamed = ((_camel(k) if "_" in k else k, v) for k, v in value.items())
-    listed = ((k, [v] if k in _LISTS and isinstance(v, dict) else v) for k, v in renamed)
-    return {k: v if k in _VERBATIM else _camel_case(v) for k, v in listed if v is not None}
+    fields = {}
+    for written, inner in value.items():
+        name = _camel(written) if "_" in written else written
+        if type(inner) is dict and name in _LISTS:
+            inner = [inner]
+        if inner is not None:
+            fields[name] = inner if type(inner) is str or name in _VERBATIM else _camel_case(inner)
+    return fields
 
 
 def _from_openapi(schema: Any) -> Any:
