@@ -13,6 +13,7 @@ from .._contract.response import Attempt
 from .._contract.usage import Usage
 from .._decoding.assembler import Assembler
 from .._decoding.emitter import Emitter
+from .._planning.addressing import add_headers
 from .._planning.planner import Planned, Planner, run_manifest
 from .._transport.context import Interrupted, IOContext
 from .accounting import build_bill, was_billed
@@ -54,7 +55,7 @@ class AttemptLoop(Flow):
                 if attempted or planned is not self._targets[0]:
                     self._begin(planned)
                 prepared, assembler = self._prepared, self._assembler
-                _add_headers(prepared.turn.headers, operation.headers)
+                add_headers(prepared.turn.headers, operation.headers)
                 self._planner.warn(prepared.turn.plan)
                 self._began, attempted = monotonic(), True
                 try:
@@ -166,10 +167,3 @@ class AttemptLoop(Flow):
                 assembler, operation.estimate, whole=whole, certain=certain, profile=profile
             )
             self._bills.append(bill)
-
-
-def _add_headers(headers: dict[str, str], added: dict[str, str]) -> None:
-    """A header that lists beta features is extended, since the body may rely on one of them."""
-    for name, value in added.items():
-        listed = headers.get(name) if name.endswith("-beta") else None
-        headers[name] = f"{listed},{value}" if listed else value

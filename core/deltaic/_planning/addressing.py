@@ -1,6 +1,7 @@
 """Picks the `provider_options` and `provider_headers` that are meant for one target."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from .._plugin_api.defaults import merged
@@ -38,3 +39,10 @@ def addressed(
             if trusted or not (name in key_headers or _CREDENTIAL.fullmatch(name)):
                 headers[name] = value
     return options, headers
+
+
+def add_headers(headers: dict[str, str], added: Mapping[str, str]) -> None:
+    """Set headers. One that lists beta features is extended, since the body may rely on any."""
+    for name, value in added.items():
+        listed = headers.get(name) if name.endswith("-beta") else None
+        headers[name] = f"{listed},{value}" if listed else value

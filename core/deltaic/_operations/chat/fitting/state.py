@@ -18,6 +18,7 @@ from ...._contract.parts import (
     Reasoning,
     Text,
 )
+from ...._planning.addressing import add_headers
 from ...._plugin_api.defaults import merged
 from ..history import holding, joined
 from ..needs import Contents
@@ -128,8 +129,7 @@ def _unbind_reasoning(fitting: Fitting) -> None:
     turn, rule = fitting.turn, fitting.rules.bound_reasoning
     if rule and fitting.request.reasoning is not False:
         headers = dict(turn.headers)
-        for name, value in rule.get("headers", {}).items():
-            headers[name] = f"{headers[name]},{value}" if name in headers else value
+        add_headers(headers, rule.get("headers", {}))
         options = merged(rule.get("options", {}), turn.options)
         fitting.turn = replace(turn, options=options, headers=headers)
         why = "the provider drops earlier reasoning if the prompt before it has changed"
