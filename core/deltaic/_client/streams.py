@@ -271,7 +271,7 @@ class Stream(_BaseStream[T]):
         self._leave(cancel=False)
 
     def __del__(self) -> None:
-        if self._batches:
+        if self._batches and not self._left:
             self.close()
 
     def _leave(self, *, cancel: bool) -> None:
