@@ -23,7 +23,13 @@ def test_each_provider_has_a_manifest_and_each_manifest_a_provider():
 
 
 def test_the_json_schema_is_up_to_date():
-    assert (ROOT / "manifests/schema.json").read_text("utf-8") == script.json_schema()
+    def in_order(node):  # Versions of msgspec list the choices in different orders.
+        return node | {"anyOf": sorted(node["anyOf"], key=str)} if "anyOf" in node else node
+
+    kept = (ROOT / "manifests/schema.json").read_text("utf-8")
+    assert json.loads(kept, object_hook=in_order) == json.loads(
+        script.json_schema(), object_hook=in_order
+    )
 
 
 @each_manifest

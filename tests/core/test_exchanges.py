@@ -10,6 +10,7 @@ import deltaic
 from deltaic.plugin import HttpRequest, StreamedBody
 from tests.core.helpers import MODEL, chunk, collect, every_client
 from tests.core.sockets import HEAD, STREAMED, at, listening, read_request, with_client
+from tests.support import CannedServer
 
 HALF = HEAD + b"%x\r\n%b\r\n" % (len(chunk(content="Half")), chunk(content="Half"))
 
@@ -74,6 +75,13 @@ def test_a_body_that_ends_early_is_cut(kind, rest):
 def test_a_request_may_be_empty_and_a_reply_may_end_with_its_connection(kind, body):
     with replying(b"HTTP/1.0 200 OK\r\n\r\nwhole") as (port, _):
         assert download(kind, port, body=body) == b"whole"
+
+
+@every_client
+def test_a_get_has_no_body(kind):
+    with CannedServer(b"whole") as server:
+        assert download(kind, int(server.url.rpartition(":")[2]), method="GET") == b"whole"
+    assert not {"content-length", "transfer-encoding"} & set(server.requests[0].headers)
 
 
 @every_client

@@ -85,6 +85,8 @@ def gateway(upstream, tmp_path_factory):
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_each_api_gives_what_the_library_gives(upstream, gateway, protocol):
+    if protocol == "openai-responses":  # With an older one, the SDK cannot dump some items.
+        pytest.importorskip("pydantic", minversion="2.14")
     outcomes, wrong = Counter(), []
     with (
         deltaic.Client(config=gateway.config) as library,

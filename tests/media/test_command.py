@@ -81,7 +81,8 @@ def test_json_is_the_events_and_then_the_paths(run):
     with Simulator(AT_ONCE) as sim:
         code, out, err = run(sim, FLUX, PROMPT, "--json", "--size=64x32", "-o", "made.png")
     *_, finish, saved = map(json.loads, out.splitlines())
-    assert (code, err, finish["event_type"], saved["paths"]) == (0, "", "finish", ["made.png"])
+    assert (code, finish["event_type"], saved["paths"]) == (0, "finish", ["made.png"])
+    assert not err.strip()  # Before rich 14.3, even a hidden bar writes an empty line.
     assert sim.requests[0].json["image_size"] == {"width": 64, "height": 32}
 
 

@@ -58,6 +58,7 @@ class HttpxBackend(Backend):
         request = httpx.Request(
             outgoing.method, outgoing.address, headers=outgoing.headers, content=body()
         )
+        request.headers.pop("transfer-encoding", None)  # httpx would give even a GET a body.
         # httpx's own timeout for connecting covers neither a CONNECT nor a SOCKS greeting.
         with anyio.move_on_after(self._seconds) as connecting:
             return _AsyncReply(await self._transport.handle_async_request(request))
