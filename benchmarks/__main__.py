@@ -78,7 +78,7 @@ def machine() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--streams", type=int, default=100_000, help="the length of each soak")
     parser.add_argument("--peers", type=Path, help="an environment with litellm and tensorzero")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")

@@ -23,7 +23,9 @@ def test_each_provider_has_a_manifest_and_each_manifest_a_provider():
 
 
 def test_the_json_schema_is_up_to_date():
-    def in_order(node):  # Versions of msgspec list the choices in different orders.
+    def in_order(node):  # Versions of msgspec order choices and indent docstrings differently.
+        if isinstance(node.get("description"), str):
+            node["description"] = node["description"].split()
         return node | {"anyOf": sorted(node["anyOf"], key=str)} if "anyOf" in node else node
 
     kept = (ROOT / "manifests/schema.json").read_text("utf-8")
