@@ -123,13 +123,7 @@ class EndpointApp:
                 raise Rejection(403, "This endpoint needs the owner's key.")
             await endpoint.handler(gateway, context)
         except Exception as error:
-            rejection = _explain(error, gateway, context)
-            if rejection.status != 499:
-                context.outcome = rejection.failure.type
-                if not context.failure:
-                    context.failure, context.rejected = rejection.failure, True
-            if not context.status:
-                await self._reject(context, rejection)
+            await self._reject(context, _explain(error, gateway, context))
         except asyncio.CancelledError:
             context.outcome = "cancelled"
             raise
@@ -141,7 +135,14 @@ class EndpointApp:
                 leave_trace(joined)
 
     async def _reject(self, context: RequestContext, rejection: Rejection) -> None:
+        """Note why a request failed, and tell the client unless its answer has begun."""
         status, failure = rejection.status, rejection.failure
+        if status != 499:
+            context.outcome = failure.type
+            if not context.failure:
+                context.failure, context.rejected = failure, True
+        if context.status:
+            return
         # The official SDKs obey this header. Without it they retry every 5xx.
         headers = [(b"x-should-retry", b"true" if failure.retryable else b"false")]
         if failure.retry_after is not None:

@@ -113,6 +113,8 @@ class StreamRelay:
         finally:
             if self._watcher:
                 self._watcher.cancel()
+                # Its traceback leads back here, so the whole request would wait for the collector.
+                self._watcher = None
             if not self._last:
                 await self._stream.aclose()
         if not self._last:
