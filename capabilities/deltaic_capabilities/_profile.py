@@ -21,6 +21,7 @@ from ._unknown_names import warn_of_unknown
 from ._vocabulary import CAPABILITIES, Support, capability_name
 
 VALUES = Values.__struct_fields__
+_VALUE_NAMES = frozenset(VALUES)
 _values_of = attrgetter(*VALUES)
 _SUPPORTS = get_args(Support)
 
@@ -82,7 +83,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         """The fact of that name. One that no layer states is `unknown`."""
         if name in self.facts:
             return self.facts[name]
-        return self.facts.get(fact_name(name), _UNKNOWN)
+        return _UNKNOWN if name in _VALUE_NAMES else self.facts.get(fact_name(name), _UNKNOWN)
 
     def supports(self, capability: str) -> bool:
         """Say whether a capability is known to be supported. An unknown one gives False."""

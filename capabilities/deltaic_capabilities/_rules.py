@@ -77,6 +77,8 @@ class TokenPrice(Rates, frozen=True, kw_only=True):
 
     def rates(self, input_tokens: int) -> Rates:
         """The rates that apply to a request with this many input tokens."""
+        if not self.tiers:
+            return _rates(self, None)
         passed = [tier for tier in self.tiers if input_tokens > tier.above]
         return _rates(self, max(passed, key=lambda tier: tier.above) if passed else None)
 

@@ -28,6 +28,8 @@ class _BaseStream(Generic[T]):
         self._batches: Batches | None = None
         self._ending: Ending | None = None
         self._reading = threading.Lock()
+        self._ran_out = False
+        """The flow has ended by itself, so it holds no connection."""
         self._left = False
         """A sync stream was cancelled or closed, perhaps by a thread that is not its reader."""
 
@@ -57,6 +59,7 @@ class _BaseStream(Generic[T]):
             self._queue += await self._batches.__anext__()
         except (StopAsyncIteration, Interrupted):
             self._conclude()
+            self._ran_out = True
         except BaseException:
             self._conclude()
             raise
@@ -94,7 +97,7 @@ class _BaseStream(Generic[T]):
 
     async def _release(self) -> None:
         """Close the connection. If a read is in progress, the reader closes it instead."""
-        if self._batches and self._reading.acquire(blocking=False):
+        if self._batches and not self._ran_out and self._reading.acquire(blocking=False):
             try:
                 await self._batches.aclose()
             finally:
@@ -278,7 +281,8 @@ class Stream(_BaseStream[T]):
         self._left = True
         if self._io:
             self._io.close(cancel=cancel)
-        self._conclude_between_reads(0)
+        if not self._ran_out:
+            self._conclude_between_reads(0)
 
 
 class _Optional:

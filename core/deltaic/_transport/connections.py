@@ -48,15 +48,16 @@ class Connection(HTTPConnection):
 
     def begin_request(self, method: str, target: str, headers: Mapping[str, str]) -> None:
         """Check and write a request's line and headers, but send nothing yet."""
-        if _LINE_BREAK.search("".join(headers.values())):  # The base class allows folded lines.
-            raise ValueError("A header's value holds a line break.")
+        lines = list(map(": ".join, headers.items()))
+        if _LINE_BREAK.search("".join(lines)):
+            raise ValueError("A header holds a line break.")
         self.putrequest(method, target, skip_host=True, skip_accept_encoding=True)
-        for name, value in headers.items():
-            self.putheader(name, value.encode())
         self.endheaders()
+        # `putheader` would let folded lines through, and cost a twentieth of a short request.
+        self._head = self._head.removesuffix(b"\r\n") + "\r\n".join([*lines, "\r\n"]).encode()
 
     def send(self, data: Any) -> None:
-        """Keep the headers until the body comes, since one write costs less than two."""
+        """Keep a request's start until its body comes, since one write costs less than two."""
         self._head = data
 
     def exchange(self, body: Iterator[bytes]) -> HTTPResponse:

@@ -88,7 +88,8 @@ class Blocks:
         yield from self.stop(key)
 
     def start(self, key: Hashable, fields: Json) -> Iterator[Signal]:
-        yield from self.stop(key)
+        if key in self._open:
+            yield from self.stop(key)
         if key in self._calls:
             self._calls.remove(key)
             yield Close(key)
@@ -99,7 +100,8 @@ class Blocks:
             return
         head = msgspec.convert(fields, _Head)
         if kind == "text":
-            yield TextDelta(key, head.text or "")
+            if head.text:
+                yield TextDelta(key, head.text)
             block.citations += head.citations or ()
         elif kind == "thinking":
             yield Open(key, "reasoning")

@@ -42,14 +42,16 @@ def size_and_cost(tokens: int, request: Request, planned: Planned) -> Estimate:
     if most and window:
         most = max(0, min(most, window - tokens))
 
+    price = profile.value("price")
+
     def cost(output_tokens: int) -> float | None:
         return Bill(
             model=profile.name,
             prices_id=planned.target.manifest.prices_id,
             models=(profile.model,),
             usage=Usage(input_tokens=tokens, output_tokens=output_tokens),
-            rates=profile.value("price"),
-            own_rates=bool(profile.value("price")),  # genai-prices is slow to load.
+            rates=price,
+            own_rates=bool(price),  # genai-prices is slow to load.
         ).cost
 
     return Estimate(
