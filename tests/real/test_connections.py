@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.test_transport import with_client
+from tests.core.sockets import with_client
 
 pytestmark = pytest.mark.real
 
