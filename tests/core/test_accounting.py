@@ -96,6 +96,15 @@ def test_a_bill_estimates_only_what_the_provider_left_out(signals, tokens, estim
     assert bill.estimated == estimated
 
 
+@pytest.mark.parametrize("words", ["Some plain words. ", "語の列。"])
+def test_a_huge_answer_is_estimated_at_the_rate_of_a_small_one(words):
+    def estimate(deltas):
+        [bill] = played([*[TextDelta(0, words * 4000)] * deltas, Stop("stop")]).run.bills
+        return bill.usage.output_tokens
+
+    assert estimate(1100) == pytest.approx(estimate(1) * 1100, rel=0.05)
+
+
 def test_usage_covers_the_attempts_that_the_caller_never_saw():
     lost = [Info(usage=Usage(input_tokens=5)), provider_failure("Busy", status=529, retry_after=0)]
     response = played(lost, [TextDelta(0, "Hi"), Info(usage=USED), Stop("stop")], retries=1)

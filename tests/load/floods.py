@@ -78,9 +78,7 @@ FLOODS = {
     "big deltas": Flood("response_bytes", again=_chunk(content=_PAGE)),
     # One wide character makes Python hold a whole string at four bytes to the character.
     "big deltas, each wide": Flood("response_bytes", again=_chunk(content=f"{_PAGE}😀")),
-    "big deltas, one wide": Flood(
-        "response_bytes", _chunk(content="😀"), _chunk(content=_PAGE), slow=True
-    ),
+    "big deltas, one wide": Flood("response_bytes", _chunk(content="😀"), _chunk(content=_PAGE)),
     "huge deltas": Flood("response_bytes", again=lambda: _huge(60, ""), slow=True),
     "huge deltas, wide": Flood("response_bytes", again=lambda: _huge(60, "😀"), slow=True),
     "huge deltas, wide, that fit": Flood(

@@ -6,6 +6,7 @@ from typing import Any, get_args
 from msgspec.structs import asdict, replace
 
 from .._contract.errors import StreamError, over_limit
+from .._contract.estimates import part_tokens
 from .._contract.events import Channel, ContentDelta, PartEnd, PartStart, ToolDelta
 from .._contract.json import valid_json
 from .._contract.limits import Limits
@@ -21,6 +22,8 @@ _CHANNELS = {channel: channel for channel in get_args(Channel)}
 _STRUCTURED_CHANNELS = _CHANNELS | {"text": "structured"}
 _PIECE_BYTES = 64
 """What Python adds to each string that it holds."""
+_MOST_JOINED_BYTES = 16_000_000
+"""More than this is not joined for an estimate. An answer at its limit could take gigabytes."""
 
 
 class Content:
@@ -142,6 +145,12 @@ class Content:
     def close_all(self) -> None:
         for key in list(self._open):
             self._close(key)
+
+    def tokens(self) -> int:
+        """Estimate the tokens in all that has arrived."""
+        if self.size > _MOST_JOINED_BYTES:
+            return sum(draft.sampled_tokens() for draft in self.drafts)
+        return part_tokens(draft.part or draft.as_part() for draft in self.drafts)
 
     def shed(self, room: int) -> None:
         """Keep only the first `room` characters of the parts' text and arguments."""

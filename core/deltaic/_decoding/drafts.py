@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from .._contract.estimates import part_tokens, text_tokens
 from .._contract.json import valid_unicode
 from .._contract.parts import HostedTool, InvalidCall, Part, Reasoning, State, Text
 
@@ -59,6 +60,13 @@ class Draft:
             kept.append(piece)
             room -= len(piece)
         return most - room
+
+    def sampled_tokens(self) -> int:
+        """Estimate the tokens in the part from a few of its pieces, without joining the others."""
+        sample = "".join(piece[:1000] for piece in self.pieces[:: len(self.pieces) // 64 + 1])
+        if not sample:
+            return part_tokens([self.part or self.as_part()])
+        return text_tokens(sample) * sum(map(len, self.pieces)) // len(sample)
 
     def as_part(self, state: State | None = None) -> Part:
         """The part as far as it has come."""

@@ -9,7 +9,6 @@ from deltaic_capabilities import Profile
 
 from .._contract.bills import Bill, Billed
 from .._contract.errors import Failure
-from .._contract.estimates import part_tokens
 from .._contract.response import FinishReason, Response, RunManifest
 from .._contract.sources import Citation
 from .._contract.usage import Usage, checked
@@ -61,8 +60,7 @@ def build_bill(
     if usage.input_tokens is None:
         usage = estimate() | usage
     if usage.output_tokens is None or not whole or assembler.unseen_tokens is not None:
-        seen = part_tokens(draft.part or draft.as_part() for draft in assembler.content.drafts)
-        seen += assembler.unseen_tokens or 0
+        seen = assembler.content.tokens() + (assembler.unseen_tokens or 0)
         usage = replace(usage, output_tokens=max(usage.output_tokens or 0, seen))
     cost = assembler.extensions.get("cost")
     price, resolved = profile.value("price") if profile else None, assembler.resolved_model
