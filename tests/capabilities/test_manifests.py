@@ -1,9 +1,11 @@
 import json
 import re
 import tomllib
+from importlib.metadata import version
 
 import jsonschema_rs
 import pytest
+from packaging.version import Version
 
 import deltaic
 from deltaic.plugin import installed, parse_manifest
@@ -23,15 +25,15 @@ def test_each_provider_has_a_manifest_and_each_manifest_a_provider():
 
 
 def test_the_json_schema_is_up_to_date():
-    def in_order(node):  # Versions of msgspec order choices and indent docstrings differently.
+    def in_order(node):  # Before 0.23, msgspec ordered choices and indented text differently.
         if isinstance(node.get("description"), str):
             node["description"] = node["description"].split()
         return node | {"anyOf": sorted(node["anyOf"], key=str)} if "anyOf" in node else node
 
-    kept = (ROOT / "manifests/schema.json").read_text("utf-8")
-    assert json.loads(kept, object_hook=in_order) == json.loads(
-        script.json_schema(), object_hook=in_order
-    )
+    kept, made = (ROOT / "manifests/schema.json").read_text("utf-8"), script.json_schema()
+    assert json.loads(kept, object_hook=in_order) == json.loads(made, object_hook=in_order)
+    if Version(version("msgspec")) >= Version("0.23"):
+        assert kept == made
 
 
 @each_manifest

@@ -9,9 +9,11 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from deltaic._cli import main
 from deltaic.testing import ScriptedJob, Simulator, tiny_mp4, tiny_png
@@ -82,7 +84,8 @@ def test_json_is_the_events_and_then_the_paths(run):
         code, out, err = run(sim, FLUX, PROMPT, "--json", "--size=64x32", "-o", "made.png")
     *_, finish, saved = map(json.loads, out.splitlines())
     assert (code, finish["event_type"], saved["paths"]) == (0, "finish", ["made.png"])
-    assert not err.strip()  # Before rich 14.3, even a hidden bar writes an empty line.
+    # Before rich 14.3, even a hidden bar writes an empty line.
+    assert err == ("\n" if Version(version("rich")) < Version("14.3") else "")
     assert sim.requests[0].json["image_size"] == {"width": 64, "height": 32}
 
 
