@@ -138,7 +138,10 @@ def test_an_empty_body_is_called_bad_json(gateway, api):
     assert (reply.status_code, "not valid JSON" in reply.text) == (400, True)
 
 
-def test_a_killed_worker_is_logged_and_its_streams_leave_the_gauge(serve, upstream):
+@pytest.mark.parametrize("during_a_health_check", [False, True])
+def test_a_killed_worker_is_logged_and_its_streams_leave_the_gauge(
+    serve, upstream, during_a_health_check
+):
     gateway = serve("", "--workers", "2", process=True)
     upstream.play(Reply("Early late", fault="stall"))
 
@@ -147,15 +150,21 @@ def test_a_killed_worker_is_logged_and_its_streams_leave_the_gauge(serve, upstre
             f"\ndeltaic_open_streams {count}.0" in gateway.get("/metrics", connection="close").text
         )
 
-    with gateway.open("native", body_for("native")):
-        until(lambda: shows(1))
+    def signal_workers(number):
         pid = gateway.process.pid
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes():
-                os.kill(int(child), signal.SIGKILL)
+                os.kill(int(child), number)
+
+    with gateway.open("native", body_for("native")):
+        until(lambda: shows(1))
+        if during_a_health_check:
+            signal_workers(signal.SIGSTOP)
+            time.sleep(1)  # A check begins every half second.
+        signal_workers(signal.SIGKILL)
+        until(lambda: "died of SIGKILL" in gateway.config.with_suffix(".log").read_text())
         time.sleep(0.2)  # For the connections that they held to close.
         until(lambda: shows(0))
-    until(lambda: "died of SIGKILL" in gateway.config.with_suffix(".log").read_text())
 
 
 def test_a_request_and_its_answer_are_not_held_once_it_is_over(serve, upstream):

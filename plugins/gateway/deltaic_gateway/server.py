@@ -65,6 +65,9 @@ class _Workers(Multiprocess):
     def keep_subprocess_alive(self) -> None:
         """Replace the workers that died, log each death, and take their gauges out."""
         before = list(self.processes)
+        # With the worker's end of the pipe open here too, a health check would not see it die.
+        for process in before:
+            process.child_conn.close()
         super().keep_subprocess_alive()
         for dead in (each for each in before if each not in self.processes):
             mark_process_dead(dead.pid)  # type: ignore[no-untyped-call]
