@@ -1,8 +1,5 @@
 """What a request used: tokens, and the other things that providers charge for."""
 
-from collections.abc import Iterator
-from functools import reduce
-from operator import or_
 from typing import Any
 
 from msgspec import Struct
@@ -89,31 +86,25 @@ class Usage(Struct, Serializable, frozen=True, kw_only=True):
 
 
 _NOTHING = Usage()
-_COUNT_TYPES = frozenset({int, type(None)})
 
 
 def checked(usage: Usage) -> Usage:
     """Leave out whatever a provider reported that cannot be a count or a tier's name."""
-    *counts, uses, tier = astuple(usage)
-    # A negative count sets every high bit, so one comparison checks the range of them all.
-    if not (
-        _COUNT_TYPES.issuperset(map(type, counts))
-        and 0 <= reduce(or_, filter(None, counts), 0) < _MOST
-    ):
-        usage = replace(usage, **dict.fromkeys(_unfit_counts(usage)))
-    if uses is None and tier is None:
-        return usage
-    special = _is_name(tier) and tier.lower() not in _STANDARD_TIERS
-    uses = uses.items() if isinstance(uses, dict) else ()
-    uses = {k: n for k, n in uses if _is_name(k) and type(n) is int and 0 < n < _MOST}
-    return replace(usage, tool_uses=uses or None, service_tier=tier.lower() if special else None)
-
-
-def _unfit_counts(usage: Usage) -> Iterator[str]:
-    for name, count in zip(Usage.__struct_fields__[:-2], astuple(usage), strict=False):
-        kinds = (int, float) if name == "audio_seconds" else (int,)
-        if not (type(count) in kinds and 0 <= count < _MOST):
-            yield name
+    changes: dict[str, Any] = {}
+    for name, value in _given(usage).items():
+        if name == "service_tier":
+            special = _is_name(value) and value.lower() not in _STANDARD_TIERS
+            changes[name] = value.lower() if special else None
+        elif name == "tool_uses":
+            uses = value.items() if isinstance(value, dict) else ()
+            counts = {k: n for k, n in uses if _is_name(k) and type(n) is int and 0 < n < _MOST}
+            changes[name] = counts or None
+        elif not (
+            (type(value) is int or (type(value) is float and name == "audio_seconds"))
+            and 0 <= value < _MOST
+        ):
+            changes[name] = None
+    return replace(usage, **changes) if changes else usage
 
 
 def _is_name(value: object) -> bool:

@@ -53,8 +53,8 @@ def messages(request: Request, *, system_role: bool) -> list[Json]:
         if role == last_role:
             turns[-1]["content"] += blocks
         elif blocks:
-            turn, last_role = {"role": role, "content": blocks}, role
-            turns.append(with_extra(message, turn) if message.extra else turn)
+            turns.append(with_extra(message, {"role": role, "content": blocks}))
+            last_role = role
 
     if not turns or (turns[-1]["role"] == "assistant" and history[-1].role != "assistant"):
         raise UsageError("The last message is only white space, which Anthropic rejects.")

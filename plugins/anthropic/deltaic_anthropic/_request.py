@@ -102,7 +102,7 @@ def _tool(tool: Tool) -> Json:
         result["defer_loading"] = True
     elif tool.cache:
         result |= cache_control(tool.cache)
-    return with_extra(tool, result) if tool.extra else result
+    return with_extra(tool, result)
 
 
 def _tool_choice(request: Request) -> dict[str, Any] | None:

@@ -16,6 +16,7 @@ from deltaic.plugin import (
     decode_request,
     encode_json,
     present,
+    unknown_fields,
 )
 
 CHAT, RESPONSES = "openai-chat", "openai-responses"
@@ -103,8 +104,8 @@ def unread_fields(sent: Json, known: Collection[str], harmless: Mapping[str, Any
     """The fields that are neither known nor set to a value that changes nothing."""
     return {
         name: value
-        for name, value in sent.items()
-        if name not in known and (name not in harmless or harmless[name] != value)
+        for name, value in unknown_fields(sent, known).items()
+        if name not in harmless or harmless[name] != value
     }
 
 

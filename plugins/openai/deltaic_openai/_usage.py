@@ -57,17 +57,12 @@ def read_usage(reported: Json, service_tier: Any = None, output: Iterable[Json] 
         cache_image_read_tokens=cached.get("image_tokens") or None,
         output_audio_tokens=made.get("audio_tokens") or None,
         output_image_tokens=made.get("image_tokens") or None,
-        audio_seconds=_seconds(reported, counts) or None,
+        audio_seconds=_number(reported, "prompt_audio_seconds", "seconds") or None,
         tool_uses=_tool_uses(reported, counts, output) or None,
         service_tier=service_tier or reported.get("service_tier"),
     )
     cost = _cost(reported, counts)
     return Info(usage=usage, extensions=None if cost is None else {"cost": cost})
-
-
-def _seconds(reported: Json, counts: dict[str, int]) -> float | None:
-    name = "prompt_audio_seconds" if "prompt_audio_seconds" in counts else "seconds"
-    return reported[name] if name in counts else None
 
 
 def _tool_uses(reported: Json, counts: dict[str, int], output: Iterable[Json]) -> dict[str, int]:
@@ -113,8 +108,13 @@ def _counts(table: object) -> dict[str, int]:
     return {name: int(n) for name, n in table.items() if type(n) in _NUMBER and 0 <= n < 2**53}
 
 
-def _number(table: Json, name: str) -> float | None:
-    return table[name] if name in _counts(table) else None
+def _number(table: Json, *names: str) -> float | None:
+    """Return the first of some fields that can be a count, with any fraction that it has."""
+    for name in names:
+        if name in table and name in _counts(table):
+            number: float = table[name]
+            return number
+    return None
 
 
 def _first(counts: dict[str, int], names: Iterable[str]) -> int | None:

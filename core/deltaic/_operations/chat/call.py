@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 _REQUEST_OPTIONS = frozenset(RequestOptions.__struct_fields__)
-_WITH_SHORTHANDS = frozenset({"stop", "tool_choice", "reasoning", "logprobs", "tools"})
 
 
 class Options(CallOptions, Generic[T], total=False):
@@ -179,8 +178,6 @@ def _call(
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are set, with shorthands spelled out."""
     given = given_options(options, Options.__annotations__)
-    if _WITH_SHORTHANDS.isdisjoint(given):
-        return given
     if isinstance(given.get("stop"), str):
         given["stop"] = (given["stop"],)
     if "tool_choice" in given:
