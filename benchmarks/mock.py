@@ -116,7 +116,7 @@ async def converse(head: bytes, reader: asyncio.StreamReader, writer: asyncio.St
 
 
 async def serve(listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-    rendered: dict[tuple[str, bool], tuple[list[bytes], Scenario]] = {}
+    rendered: dict[tuple[str, int, bool], tuple[list[bytes], Scenario]] = {}
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, ConnectionError, RuntimeError):
@@ -127,7 +127,8 @@ async def serve(listener: socket.socket, tls: ssl.SSLContext | None) -> None:
                 length = _LENGTH.search(head)
                 body = await reader.readexactly(int(length[1]) if length else 0)
                 path = head.split(maxsplit=2)[1].decode()
-                kind = path, b'"stream":true' in body or b'"stream": true' in body
+                # A Responses reply repeats the request's tools, so each size has its own reply.
+                kind = path, len(body), b'"stream":true' in body or b'"stream": true' in body
                 if kind not in rendered:
                     rendered[kind] = render(path, body)
                 (first, *rest), played = rendered[kind]
